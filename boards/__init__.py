@@ -1,0 +1,1 @@
+"""Boards, their chip family's primitives, and the top level."""

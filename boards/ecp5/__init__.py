@@ -1,0 +1,1 @@
+"""The Lattice ECP5 family."""

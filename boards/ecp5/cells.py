@@ -1,0 +1,3 @@
+"""ECP5 primitives that replace the portable bodies in ``hw.cells``."""
+
+TUNED: dict = {}

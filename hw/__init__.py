@@ -1,0 +1,1 @@
+"""The generator library: streams, cells and the build flow."""

@@ -1,0 +1,1 @@
+"""Cells with portable bodies that a platform may replace with tuned primitives."""

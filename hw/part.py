@@ -1,0 +1,14 @@
+"""What a generator may know about the chip that it is built for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Part:
+    """A chip's resources and speed grade (on the ECP5, 6 is the slowest and 8 the fastest)."""
+
+    lut4: int
+    ff: int
+    bram: int
+    dsp: int
+    speed: int

@@ -1,0 +1,1 @@
+"""The roles that come with Nacre, one folder each."""

@@ -1,0 +1,1 @@
+"""The smallest role: each reply is its request."""

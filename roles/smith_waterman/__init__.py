@@ -1,0 +1,1 @@
+"""BWA-MEM's seed extension on an array of processing elements."""

@@ -1,0 +1,1 @@
+"""The privileged part of a design: network, job protocol and role boundary."""
