@@ -1,1 +1,20 @@
 """The client library and the ``nacre`` command."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from host.batch import Batch
+    from host.connection import connect
+    from host.node import Node
+
+__all__ = ["Batch", "Node", "connect"]
+
+_HOMES = {"Batch": "host.batch", "Node": "host.node", "connect": "host.connection"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that ``nacre --help`` loads neither NumPy nor Amaranth.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
