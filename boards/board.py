@@ -1,0 +1,50 @@
+"""What Nacre must know about a board, beyond its amaranth-boards platform."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from amaranth.vendor import LatticeECP5Platform
+
+from boards.ecp5 import cells
+from boards.ecp5.pll import plan_pll
+from hw.errors import NacreError
+from hw.part import Part
+
+# LUT4s, block RAMs and multipliers, by the last letters of the device's name.
+_SIZES = {"25F": (24_288, 56, 28), "45F": (43_848, 108, 72), "85F": (83_640, 208, 156)}
+
+
+@dataclass(frozen=True)
+class Phy:
+    """A gigabit PHY on RGMII, as its strapping leaves it after reset."""
+
+    #: What the FPGA must add to the transmit clock and to the received data.
+    tx_delay_ns: float
+    rx_delay_ns: float
+    #: How long to hold it in reset at start-up. With ``None`` the pin is left alone.
+    reset_ms: float | None
+    resource: tuple[str, int] = ("eth_rgmii", 0)
+
+
+class Board(LatticeECP5Platform):
+    """An ECP5 board with a PHY. Put it before an amaranth-boards platform among a class's bases."""
+
+    phy: ClassVar[Phy]
+    #: The resource that shows the shell's state; of an RGB LED, the green part does.
+    led: ClassVar[tuple[str, int] | None] = ("led", 0)
+    #: What openFPGALoader calls the board, if it has a programmer of its own.
+    loader_board: ClassVar[str | None] = None
+
+    tuned_cells: ClassVar[dict[Any, Any]] = cells.TUNED
+
+    @property
+    def part(self) -> Part:
+        size = self.device.rpartition("-")[2]
+        if size not in _SIZES:
+            raise NacreError(f"{self.device} is not a supported ECP5: {', '.join(_SIZES)}")
+        lut4, bram, dsp = _SIZES[size]
+        return Part(lut4=lut4, ff=lut4, bram=bram, dsp=dsp, speed=int(self.speed))
+
+    def nearest_clock_mhz(self, wanted_mhz: float) -> float:
+        """The fastest clock up to ``wanted_mhz`` that the board's PLL can make."""
+        return plan_pll(self.default_clk_frequency / 1e6, wanted_mhz).output_mhz

@@ -1,0 +1,38 @@
+"""Helpers for the pin lists in board files."""
+
+from collections.abc import Iterable
+
+from amaranth.build import Attrs, Pins, PinsN, Resource, Subsignal
+
+
+def rgmii_resource(
+    number: int,
+    *,
+    tx_clk: str,
+    tx_ctl: str,
+    tx_data: str,
+    rx_clk: str,
+    rx_ctl: str,
+    rx_data: str,
+    rst_n: str | None = None,
+    rx_pull_up: bool = False,
+    io_type: str = "LVCMOS33",
+) -> Resource:
+    """The resource ``eth_rgmii``. ``rx_pull_up`` serves PHYs that read their mode from the data."""
+    return Resource(
+        "eth_rgmii",
+        number,
+        *([Subsignal("rst", PinsN(rst_n, dir="o"))] if rst_n else []),
+        Subsignal("tx_clk", Pins(tx_clk, dir="o")),
+        Subsignal("tx_ctl", Pins(tx_ctl, dir="o")),
+        Subsignal("tx_data", Pins(tx_data, dir="o")),
+        Subsignal("rx_clk", Pins(rx_clk, dir="i")),
+        Subsignal("rx_ctl", Pins(rx_ctl, dir="i")),
+        Subsignal("rx_data", Pins(rx_data, dir="i"), Attrs(PULLMODE="UP" if rx_pull_up else None)),
+        Attrs(IO_TYPE=io_type),
+    )
+
+
+def amended(resources: Iterable[Resource], *corrections: Resource) -> list[Resource]:
+    """``resources``, with each of ``corrections`` in place of the one of its name and number."""
+    return list({(each.name, each.number): each for each in (*resources, *corrections)}.values())

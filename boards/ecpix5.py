@@ -1,0 +1,37 @@
+"""LambdaConcept's ECPIX-5."""
+
+from amaranth_boards.ecpix5 import ECPIX545Platform, ECPIX585Platform
+
+from boards.board import Board, Phy
+from boards.ecp5.resources import amended, rgmii_resource
+
+# The KSZ9031 reads its mode from rx_data as it leaves reset: all ones offers every speed.
+_RGMII = rgmii_resource(
+    0,
+    rst_n="C13",
+    tx_clk="A12",
+    tx_ctl="C9",
+    tx_data="D8 C8 B8 A8",
+    rx_clk="E11",
+    rx_ctl="A11",
+    rx_data="B11 A10 B10 A9",
+    rx_pull_up=True,
+)
+
+
+class _Ecpix5(Board):
+    phy = Phy(tx_delay_ns=2.0, rx_delay_ns=0.0, reset_ms=20)
+    led = ("rgb_led", 0)
+    loader_board = "ecpix5"
+
+
+class Ecpix545(_Ecpix5, ECPIX545Platform):
+    """ECPIX-5 with the 45F."""
+
+    resources = amended(ECPIX545Platform.resources, _RGMII)
+
+
+class Ecpix585(_Ecpix5, ECPIX585Platform):
+    """ECPIX-5 with the 85F."""
+
+    resources = amended(ECPIX585Platform.resources, _RGMII)

@@ -1,0 +1,139 @@
+"""Finds boards, roles and commands, and reads the ``-p KEY=VALUE`` parameters given to them."""
+
+import importlib.util
+import inspect
+import math
+import sys
+import traceback
+import types
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from hw.cache import content_key
+from hw.errors import NacreError
+
+_TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+def names(kind: str) -> list[str]:
+    """The installed plug-ins of a ``kind``: ``board``, ``role`` or ``command``."""
+    return sorted(entry_points(group=f"nacre.{kind}s").names)
+
+
+def find(kind: str, spec: str, base: type | None = None) -> Any:
+    """The object that ``spec`` names: an entry point or ``FILE.py:Name``, a subclass of ``base``."""
+    file, _, name = spec.rpartition(":")
+    if file.endswith(".py"):
+        found = getattr(_load_file(Path(file).expanduser().resolve()), name, None)
+        if found is None:
+            raise NacreError(f"{file} defines nothing named {name!r}")
+    else:
+        known = {_folded(point.name): point for point in entry_points(group=f"nacre.{kind}s")}
+        if _folded(spec) not in known:
+            choices = ", ".join([*names(kind), "or FILE.py:Name"])
+            raise NacreError(f"no {kind} is named {spec!r}; give {choices}")
+        found = known[_folded(spec)].load()
+    if base is not None and not (isinstance(found, type) and issubclass(found, base)):
+        raise NacreError(
+            f"{spec} is not a {kind}: it must subclass {base.__module__}.{base.__name__}"
+        )
+    return found
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+@cache
+def _load_file(path: Path) -> types.ModuleType:
+    if not path.is_file():
+        raise NacreError(f"there is no file {path}")
+    spec = importlib.util.spec_from_file_location(f"_nacre_{content_key(str(path))}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))  # Like a script, the file may import its neighbours.
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(path)]
+        where = f"{path}{lines[-1] if lines else ''}"
+        raise NacreError(f"{where}: {type(error).__name__}: {error}") from error
+    return module
+
+
+def split_parameters(items: Iterable[str]) -> dict[str, str]:
+    """The arguments of ``-p KEY=VALUE`` options as a mapping; the last of a key counts."""
+    given = {}
+    for item in items:
+        key, equals, value = item.partition("=")
+        if not (key.strip() and equals):
+            raise NacreError(f"a parameter is written KEY=VALUE, not {item!r}")
+        given[key.strip()] = value.strip()
+    return given
+
+
+def parse_parameters(
+    constructor: Callable[..., Any], given: Mapping[str, Any], **extra: type
+) -> dict[str, Any]:
+    """``given``, each text turned into the type that ``constructor`` or ``extra`` has for it."""
+    signature = inspect.signature(constructor, eval_str=True)
+    annotations = {
+        name: parameter.annotation
+        for name, parameter in signature.parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    } | extra
+    spelled = {_folded(name): name for name in annotations}
+    parsed = {}
+    for key, value in given.items():
+        name = key if key in annotations else spelled.get(_folded(key))
+        if name is None:
+            raise NacreError(
+                f"{constructor.__name__} has no parameter {key!r}; "
+                f"it has {', '.join(annotations) or 'none'}"
+            )
+        parsed[name] = _convert(name, value, annotations[name]) if isinstance(value, str) else value
+    return parsed
+
+
+def construct(constructor: Callable[..., Any], parameters: Mapping[str, Any]) -> Any:
+    """Calls ``constructor``; a missing or refused parameter becomes a :class:`NacreError`."""
+    try:
+        inspect.signature(constructor).bind(**parameters)
+    except TypeError as error:
+        raise NacreError(f"{constructor.__name__}: {error}; give it with -p KEY=VALUE") from error
+    try:
+        return constructor(**parameters)
+    except ValueError as error:
+        raise NacreError(f"{constructor.__name__}: {error}") from error
+
+
+def _convert(name: str, text: str, annotation: Any) -> Any:
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        annotation = next(arm for arm in typing.get_args(annotation) if arm is not type(None))
+    if typing.get_origin(annotation) is typing.Literal:
+        return _choose(name, text, {str(arm).lower(): arm for arm in typing.get_args(annotation)})
+    if annotation is bool:
+        return _choose(name, text, _TRUTH)
+    if annotation is inspect.Parameter.empty:
+        raise NacreError(f"parameter {name} needs a type annotation to be set with -p")
+    try:
+        value = (
+            int(text, 16) if annotation is int and text[:2].lower() == "0x" else annotation(text)
+        )
+        if annotation is float and not math.isfinite(value):
+            raise ValueError(text)
+    except (TypeError, ValueError) as error:
+        wanted = {int: "a whole number", float: "a number"}.get(annotation, annotation.__name__)
+        raise NacreError(f"{name} must be {wanted}, not {text!r}") from error
+    return value
+
+
+def _choose(name: str, text: str, choices: Mapping[str, Any]) -> Any:
+    if text.lower() not in choices:
+        raise NacreError(f"{name} must be one of {', '.join(choices)}, not {text!r}")
+    return choices[text.lower()]
