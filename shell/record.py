@@ -1,0 +1,91 @@
+"""The record: all that differs between two boards with the same design."""
+
+import random
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+
+from amaranth import Cat, Module, Signal
+from amaranth.build import Platform
+from amaranth.lib import memory, wiring
+from amaranth.lib.wiring import Out
+
+from hw.errors import NacreError
+from hw.format import Field, Format
+
+RECORD_VERSION = 1
+RECORD = Format(
+    Field("version", 1, "the record's version"),
+    Field("mac", 6, "the board's MAC address"),
+    Field("ip", 4, "its IPv4 address"),
+    Field("netmask", 4, "its subnet's mask"),
+    Field("gateway", 4, "the router to other subnets, or 0.0.0.0 for none"),
+    Field("key", 16, "the tenant's key"),
+    Field("rx_delay", 1, "delay at the receiving pins, in the chip's taps"),
+    Field("tx_delay", 1, "delay of the transmit clock, in the chip's taps"),
+)
+
+ROM_BYTES = 2048
+#: The ROM's contents as built. Each bit column is unique, so a tool can find it in a bitstream.
+PLACEHOLDER = random.Random(RECORD_VERSION).randbytes(ROM_BYTES)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A board's addresses, key and pin delays."""
+
+    mac: bytes
+    ip: IPv4Address
+    netmask: IPv4Address
+    gateway: IPv4Address
+    key: bytes = field(repr=False)
+    rx_delay: int = 0
+    tx_delay: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("mac", "key"):
+            if (size := len(getattr(self, name))) != RECORD.fields[name].size:
+                raise NacreError(f"{name} must be {RECORD.fields[name].size} bytes, not {size}")
+        if self.mac[0] & 1:
+            raise NacreError(f"{self.mac.hex(':')} is a group's MAC address, not a board's")
+        if int(self.gateway) and (int(self.gateway) ^ int(self.ip)) & int(self.netmask):
+            raise NacreError(f"gateway {self.gateway} is outside {self.ip}/{self.netmask}")
+
+    def pack(self) -> bytes:
+        """The record's bytes. As one big-endian number they are the value of ``Shell.record``."""
+        addresses = {name: int(getattr(self, name)) for name in ("ip", "netmask", "gateway")}
+        return RECORD.pack(**{**vars(self), **addresses}, version=RECORD_VERSION)
+
+    def image(self) -> bytes:
+        """What replaces ``PLACEHOLDER`` in a bitstream."""
+        return self.pack().ljust(ROM_BYTES, b"\0")
+
+
+class RecordRom(wiring.Component):
+    """Holds the record in one block RAM, and shifts it out to ``record`` after reset.
+
+    ``loaded`` rises after 40 cycles, sooner than any frame can arrive.
+    """
+
+    def __init__(self, image: bytes = PLACEHOLDER) -> None:
+        self.image = image
+        super().__init__({"record": Out(RECORD.layout), "loaded": Out(1)})
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.submodules.rom = rom = memory.Memory(
+            shape=8, depth=ROM_BYTES, init=self.image, attrs={"ram_style": "block"}
+        )
+        port = rom.read_port()
+        # The address has its full width, or synthesis could drop the rows that it never reaches.
+        address = Signal(range(ROM_BYTES))
+        byte = Signal(8, reset_less=True)
+        latency = 2
+        m.d.comb += port.addr.eq(address)
+        m.d.sync += byte.eq(port.data)
+        with m.If(~self.loaded):
+            m.d.sync += [
+                address.eq(address + 1),
+                self.record.eq(Cat(byte, self.record)),
+                self.loaded.eq(address == RECORD.size + latency - 1),
+            ]
+        return m
