@@ -1,0 +1,178 @@
+"""Seed extensions and their results, as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hw.errors import NacreError
+
+LETTERS = "ACGTN"
+N = LETTERS.index("N")
+#: Spare bytes at the end of ``Tasks.bases``, so that any sequence can be read in whole blocks.
+PADDING = 64
+MAX_LENGTH = 1_000_000
+
+#: BWA-MEM's defaults for the arguments of ``ksw_extend2``.
+DEFAULTS = {
+    "match": 1,
+    "mismatch": 4,
+    "ambig": 1,
+    "o_del": 6,
+    "e_del": 1,
+    "o_ins": 6,
+    "e_ins": 1,
+    "w": 100,
+    "end_bonus": 5,
+    "zdrop": 100,
+}
+
+#: What BWA computes correctly: its matrix is of signed bytes, and its sums are of 32 bits.
+RANGES = {
+    "h0": (1, 100_000_000),
+    "match": (0, 127),
+    "mismatch": (0, 127),
+    "ambig": (0, 127),
+    "o_del": (0, 1_000_000),
+    "e_del": (1, 1_000),
+    "o_ins": (0, 1_000_000),
+    "e_ins": (1, 1_000),
+    "w": (0, 1_000_000_000),
+    "end_bonus": (0, 1_000_000),
+    "zdrop": (0, 1_000_000_000),
+}
+
+RESULT_FIELDS = ("score", "qle", "tle", "gtle", "gscore", "max_off")
+RESULT = np.dtype([(name, np.int32) for name in RESULT_FIELDS])
+
+_NOT_A_BASE = 255
+_CODES = bytes(
+    LETTERS.index(letter) if (letter := chr(byte).upper()) in set(LETTERS) else _NOT_A_BASE
+    for byte in range(256)
+)
+
+
+class TaskError(NacreError):
+    """Task number ``index`` is one that BWA would not take either."""
+
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(f"task {index}: {reason}")
+        self.index = index
+        self.reason = reason
+
+
+def encode(letters: bytes) -> NDArray[np.uint8]:
+    """Letters of either case to codes: A, C, G, T and N are 0 to 4, and any other is above 4."""
+    return np.frombuffer(letters.translate(_CODES), np.uint8)
+
+
+def decode(codes: NDArray[np.uint8]) -> str:
+    return np.frombuffer(LETTERS.encode(), np.uint8)[codes].tobytes().decode()
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks:
+    """Calls of ``ksw_extend2``. Make them with :meth:`from_strings` or :meth:`from_arrays`.
+
+    ``tasks["qlen"]`` is a column: ``qlen``, ``tlen``, ``h0``, a key of :data:`DEFAULTS`, or
+    ``query_start`` and ``target_start``, which point into ``bases``. :meth:`take` picks rows.
+    """
+
+    bases: NDArray[np.uint8]
+    columns: dict[str, NDArray]
+
+    @classmethod
+    def from_arrays(
+        cls,
+        queries: ArrayLike,
+        qlen: ArrayLike,
+        targets: ArrayLike,
+        tlen: ArrayLike,
+        h0: ArrayLike,
+        **scoring: ArrayLike,
+    ) -> Self:
+        """``queries`` holds the codes (see :func:`encode`) of all queries end to end, and ``qlen``
+        their lengths; likewise the targets. The others are one number, or one for each task.
+        """
+        if unknown := sorted(scoring.keys() - DEFAULTS.keys()):
+            raise NacreError(f"unknown scoring {unknown[0]!r}; choose from {', '.join(DEFAULTS)}")
+        count = np.size(qlen)
+        columns = {
+            name: _column(name, values, count, *RANGES[name])
+            for name, values in {"h0": h0, **DEFAULTS, **scoring}.items()
+        }
+        parts, offset = [], 0
+        for side, name, codes, lengths in (
+            ("query", "qlen", np.ravel(queries), qlen),
+            ("target", "tlen", np.ravel(targets), tlen),
+        ):
+            columns[name] = _column(f"the {side}'s length", lengths, count, 0, MAX_LENGTH)
+            columns[f"{side}_start"] = offset + _starts(side, codes, columns[name])
+            parts.append(codes.astype(np.uint8, copy=False))
+            offset += len(codes)
+        return cls(np.concatenate([*parts, np.zeros(PADDING, np.uint8)]), columns)
+
+    @classmethod
+    def from_strings(
+        cls, queries: Sequence[str], targets: Sequence[str], h0: ArrayLike, **scoring: ArrayLike
+    ) -> Self:
+        if isinstance(queries, str) or isinstance(targets, str):
+            raise NacreError("queries and targets must be lists of strings, not one string")
+        if len(queries) != len(targets):
+            raise NacreError(f"there are {len(queries)} queries but {len(targets)} targets")
+        query, target = (encode("".join(s).encode("ascii", "replace")) for s in (queries, targets))
+        qlen, tlen = (np.fromiter(map(len, s), np.int64, len(s)) for s in (queries, targets))
+        return cls.from_arrays(query, qlen, target, tlen, h0, **scoring)
+
+    def __len__(self) -> int:
+        return len(self["qlen"])
+
+    def __getitem__(self, column: str) -> NDArray:
+        return self.columns[column]
+
+    def take(self, rows: slice | NDArray) -> Self:
+        """The tasks that a slice, a mask or an array of indexes picks. No bases are copied."""
+        return type(self)(self.bases, {name: c[rows] for name, c in self.columns.items()})
+
+    def query(self, index: int) -> NDArray[np.uint8]:
+        return self.bases[self["query_start"][index] :][: self["qlen"][index]]
+
+    def target(self, index: int) -> NDArray[np.uint8]:
+        return self.bases[self["target_start"][index] :][: self["tlen"][index]]
+
+    def row(self, index: int) -> dict[str, str | int]:
+        """One task under the column names of ``nacre extend``."""
+        return {
+            "query": decode(self.query(index)),
+            "target": decode(self.target(index)),
+            **{name: int(self[name][index]) for name in RANGES},
+        }
+
+
+def _column(name: str, values: ArrayLike, count: int, low: int, high: int) -> NDArray[np.int32]:
+    array = np.asarray(values)
+    if array.shape not in ((), (count,)):
+        raise NacreError(f"{name} must be one number or {count}, not of shape {array.shape}")
+    if array.size and array.dtype.kind not in "iu":
+        raise NacreError(f"{name} must be whole numbers, not {array.dtype}")
+    if array.size and not low <= array.min() <= array.max() <= high:
+        index = int(np.argmax((array < low) | (array > high)))
+        raise TaskError(index, f"{name} must be from {low} to {high:,}, not {array.flat[index]}")
+    return np.full(count, array, np.int32)
+
+
+def _starts(side: str, codes: NDArray, lengths: NDArray[np.int32]) -> NDArray[np.int64]:
+    """Where each sequence starts in ``codes``, once these are found to be sound."""
+    ends = np.cumsum(lengths, dtype=np.int64)
+    if (total := lengths.sum()) != len(codes):
+        raise NacreError(f"the {side} lengths add up to {total}, but there are {len(codes)} bases")
+    if len(codes) and codes.dtype.kind not in "iu":
+        raise NacreError(f"{side} bases must be codes from 0 to {N}, not {codes.dtype}")
+    if len(codes) and (codes.max() > N or (codes.dtype.kind == "i" and codes.min() < 0)):
+        bad = int(np.argmax((codes < 0) | (codes > N)))
+        index = int(np.searchsorted(ends, bad, "right"))
+        place = bad - (ends[index] - lengths[index]) + 1
+        raise TaskError(index, f"base {place} of the {side} is not one of {', '.join(LETTERS)}")
+    return ends - lengths
