@@ -1,0 +1,100 @@
+"""Compiles Verilog and a C++ main file into a program, through Verilator."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hw.cache import cached, content_key
+from sim.tools import run_tool, verilator
+
+_VERILATOR_FLAGS = (
+    *("--cc", "--prefix", "Vtop", "--top-module", "top", "--timescale", "1ns/1ps", "--no-timing"),
+    *("-O3", "--x-assign", "0", "--x-initial", "0", "--no-decoration", "--quiet"),
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
+)
+_COMPILER_FLAGS = (
+    "-std=gnu++17",
+    "-w",
+    "-fPIC",
+    "-fno-semantic-interposition",
+    "-fno-stack-protector",
+)
+_OPTIMISE = "-O1"
+# Each translation unit parses Verilator's headers anew, so small designs get few.
+_UNIT_BYTES = 500_000
+
+
+def verilate(
+    sources: Sequence[Path],
+    main: Path,
+    *,
+    flags: Sequence[str] = (),
+    link: Sequence[str] = (),
+    trace: bool = False,
+) -> Path:
+    """The cached result of linking ``main`` with the model, ``Vtop``, of the module ``top``."""
+    tool = verilator()
+    flags = [*_VERILATOR_FLAGS, *flags, *(["--trace"] if trace else [])]
+    runtime = ["verilated", "verilated_threads"]
+    runtime += ["verilated_vcd_c"] * trace + ["verilated_vpi", "verilated_dpi"] * ("--vpi" in flags)
+
+    def make(folder: Path) -> None:
+        work = folder / "work"
+        work.mkdir()
+        # Verilator cannot take paths with spaces, so it sees only relative names.
+        names = [Path(shutil.copy(source, work)).name for source in sources]
+        run_tool([*tool.command, *flags, "--Mdir", ".", *names], folder=work)
+        units = _translation_units(work)
+        with ThreadPoolExecutor(_cores()) as pool:
+            objects = [pool.submit(_compile, *unit, work, trace) for unit in units]
+            objects += [pool.submit(_compile, main, _OPTIMISE, work, trace)]
+            objects += [pool.submit(_runtime_object, name) for name in runtime]
+        libraries = ["-pthread", "-static-libstdc++", "-static-libgcc", *link]
+        run_tool(
+            [tool.compiler, *(o.result() for o in objects), *libraries, "-o", folder / "model"]
+        )
+        shutil.rmtree(work)
+
+    contents = [path.read_bytes() for path in (*sources, main)]
+    key = content_key(tool.version, *flags, *_COMPILER_FLAGS, _OPTIMISE, *link, *contents)
+    return cached("simulators", key, make) / "model"
+
+
+def _cores() -> int:
+    return os.cpu_count() or 1
+
+
+def _translation_units(work: Path) -> list[tuple[Path, str]]:
+    """Joins Verilator's many files into about one a core, and one for what runs only at start."""
+    files = sorted(work.glob("Vtop*.cpp"), key=lambda file: -file.stat().st_size)
+    cold = [file for file in files if file.stem.endswith("Slow")]
+    hot = [file for file in files if file not in cold]
+    count = min(_cores(), 1 + sum(file.stat().st_size for file in hot) // _UNIT_BYTES)
+    groups = [(hot[index::count], _OPTIMISE) for index in range(count)] + [(cold, "-O0")]
+    units = []
+    for index, (group, optimise) in enumerate(groups):
+        unit = work / f"unit{index}.cpp"
+        unit.write_text("".join(f'#include "{file.name}"\n' for file in group))
+        units.append((unit, optimise))
+    return units
+
+
+def _compile(source: Path, optimise: str, folder: Path, trace: bool) -> Path:
+    tool = verilator()
+    output = folder / f"{source.stem}.o"
+    includes = [f"-I{path}" for path in (folder, tool.include, tool.include / "vltstd")]
+    options = [*_COMPILER_FLAGS, optimise, f"-DVM_TRACE={trace:d}", *includes]
+    run_tool([tool.compiler, *options, "-c", source, "-o", output], folder=folder)
+    return output
+
+
+def _runtime_object(name: str) -> Path:
+    """A part of Verilator's own library, which is compiled once for all designs."""
+    tool = verilator()
+    key = content_key(tool.version, name, *_COMPILER_FLAGS)
+    source = tool.include / f"{name}.cpp"
+    return (
+        cached("runtime", key, lambda folder: _compile(source, "-O1", folder, False)) / f"{name}.o"
+    )
