@@ -1,3 +1,138 @@
 """ECP5 primitives that replace the portable bodies in ``hw.cells``."""
 
-TUNED: dict = {}
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
+
+from hw.cells.carry import Adder, Comparator
+from hw.cells.ram import Ram
+
+
+class _Link(NamedTuple):
+    """Half a CCU2C: a function of four inputs, whose output is XORed with the carry.
+
+    Where the function is 1 the carry passes on. Where it is 0 the new carry is the same function
+    with its last two inputs at 0. Spare inputs are tied to 1, which takes no routing.
+    """
+
+    function: Callable[[int, int, int, int], int]
+    inputs: tuple[Any, Any, Any, Any] = (1, 1, 1, 1)
+
+    def ports(self, half: int) -> dict[str, Any]:
+        rows = (self.function(*(row >> n & 1 for n in range(4))) << row for row in range(16))
+        inputs = zip("ABCD", self.inputs, strict=True)
+        return {
+            f"p_INIT{half}": Const(sum(rows), 16),
+            f"p_INJECT1_{half}": "NO",
+            **{f"i_{pin}{half}": Value.cast(value) for pin, value in inputs},
+        }
+
+
+def _chain(m: Module, links: list[_Link]) -> Value:
+    """The links' outputs. The first must pass no carry on: its own is left unconnected."""
+    outputs = Signal(len(links) + len(links) % 2)
+    links = [*links, _Link(lambda *_: 0)]
+    carry_in = {}
+    for low in range(0, len(outputs), 2):
+        carry = Signal()
+        m.submodules += Instance(
+            "CCU2C",
+            **links[low].ports(0),
+            **links[low + 1].ports(1),
+            **carry_in,
+            o_S0=outputs[low],
+            o_S1=outputs[low + 1],
+            o_COUT=carry,
+        )
+        carry_in = {"i_CIN": carry}
+    return outputs
+
+
+def _adder(cell: Adder) -> Module:
+    def differs(addend: int, chosen: int, other: int, select: int) -> int:
+        return (chosen if select else other) ^ addend ^ cell.subtract
+
+    m = Module()
+    carry_in = _Link(lambda _a, _b, c, d: cell.subtract and not (c or d))
+    bits = [
+        _Link(differs, (cell.addend[n], cell.chosen[n], cell.other[n], cell.select))
+        for n in range(len(cell.o))
+    ]
+    m.d.comb += cell.o.eq(_chain(m, [carry_in, *bits])[1:])
+    return m
+
+
+def _comparator(cell: Comparator) -> Module:
+    m = Module()
+    # The carry says "x > y in the bits so far"; a >= b is the opposite of b > a.
+    x, y = (cell.b, cell.a) if cell.or_equal else (cell.a, cell.b)
+    pairs = [(x[n], y[n]) for n in range(len(x))]
+    if x.shape().signed:
+        pairs[-1] = pairs[-1][::-1]
+    links = [
+        _Link(lambda x, y, c, d: x and not (y or c or d), (*pairs[0], 1, 1)),
+        *(_Link(lambda y, _b, _c, x: x == y, (y, 1, 1, x)) for x, y in pairs[1:]),
+        _Link(lambda *_: cell.or_equal),
+    ]
+    m.d.comb += cell.o.eq(_chain(m, links)[len(pairs)])
+    return m
+
+
+_ADDRESS_PINS = 14
+#: A DP16KD's word width, by the number of address bits.
+_WORD_WIDTHS = {9: 36, 10: 18, 11: 9, 12: 4, 13: 2, 14: 1}
+
+
+def _pins(prefix: str, value: Value) -> dict[str, Value]:
+    return {f"{prefix}{n}": value[n] for n in range(len(value))}
+
+
+def _ram(cell: Ram) -> Module | None:
+    if cell.address_bits > _ADDRESS_PINS:
+        return None
+    m = Module()
+    address_bits = max(cell.address_bits, min(_WORD_WIDTHS))
+    width = _WORD_WIDTHS[address_bits]
+
+    def address(word: Value, byte_enables: int) -> Value:
+        low = Const(byte_enables, _ADDRESS_PINS - address_bits)
+        return Cat(low, word, Const(0, address_bits - cell.address_bits))
+
+    read_words = []
+    for low in range(0, cell.width, width):
+        written, read = Signal(36), Signal(36)
+        m.d.comb += written.eq(Value.cast(cell.write_data)[low : low + width])
+        # A 36-bit word takes the data pins of both ports; a narrower one comes out of port B.
+        read_words.append(read if width == 36 else read[18 : 18 + width])
+        m.submodules += Instance(
+            "DP16KD",
+            p_DATA_WIDTH_A=width,
+            p_DATA_WIDTH_B=width,
+            p_REGMODE_A="OUTREG",
+            p_REGMODE_B="OUTREG",
+            p_RESETMODE="SYNC",
+            p_ASYNC_RESET_RELEASE="SYNC",
+            p_GSR="AUTO",
+            **dict.fromkeys(("i_CLKA", "i_CLKB"), ClockSignal()),
+            **dict.fromkeys(("i_OCEA", "i_OCEB", "i_CEB", "i_WEA"), Const(1)),
+            **dict.fromkeys(("i_RSTA", "i_RSTB", "i_WEB"), Const(0)),
+            i_CEA=cell.write_enable,
+            **_pins("i_CSA", Const(0, 3)),
+            **_pins("i_CSB", Const(0, 3)),
+            **_pins("i_ADA", address(cell.write_address, {36: 0b1111, 18: 0b11}.get(width, 0))),
+            **_pins("i_ADB", address(cell.read_address, 0)),
+            **_pins("i_DIA", written[:18]),
+            **_pins("i_DIB", written[18:]),
+            **_pins("o_DOA", read[:18]),
+            **_pins("o_DOB", read[18:]),
+        )
+    m.d.comb += cell.read_data.eq(Cat(read_words))
+    return m
+
+
+TUNED: dict[type, Callable[[Any], Module | None]] = {
+    Adder: _adder,
+    Comparator: _comparator,
+    Ram: _ram,
+}

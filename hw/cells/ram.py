@@ -1,0 +1,65 @@
+"""Block RAM for fast clocks."""
+
+from typing import Any
+
+from amaranth import Module, Shape
+from amaranth.hdl import ShapeLike
+from amaranth.lib import memory
+from amaranth.lib.wiring import In, Out
+
+from hw.cells.cell import Cell
+from hw.pipeline import registered
+
+
+class Ram(Cell):
+    """One write port, and one read port with the block RAM's own output register.
+
+    That register takes the slow read of the array out of the path that follows. A word that is
+    read in the cycle in which it is written is undefined. Latency 2.
+    """
+
+    LATENCY = 2
+
+    write_enable: Any
+    write_address: Any
+    write_data: Any
+    read_address: Any
+    read_data: Any
+
+    def __init__(self, shape: ShapeLike, address_bits: int) -> None:
+        if address_bits < 1:
+            raise ValueError(f"address_bits must be at least 1, not {address_bits}")
+        self.width = Shape.cast(shape).width
+        self.address_bits = address_bits
+        super().__init__(
+            {
+                "write_enable": In(1),
+                "write_address": In(address_bits),
+                "write_data": In(shape),
+                "read_address": In(address_bits),
+                "read_data": Out(shape),
+            }
+        )
+
+    def write(self, address: Any, data: Any, enable: Any) -> list[Any]:
+        """The statements that drive the write port."""
+        return [
+            self.write_address.eq(address),
+            self.write_data.eq(data),
+            self.write_enable.eq(enable),
+        ]
+
+    def portable(self) -> Module:
+        m = Module()
+        m.submodules.words = words = memory.Memory(
+            shape=self.width, depth=1 << self.address_bits, init=[]
+        )
+        write, read = words.write_port(), words.read_port()
+        m.d.comb += [
+            write.en.eq(self.write_enable),
+            write.addr.eq(self.write_address),
+            write.data.eq(self.write_data),
+            read.addr.eq(self.read_address),
+            self.read_data.eq(registered(m, read.data)),
+        ]
+        return m

@@ -1,0 +1,86 @@
+"""The ``smith_waterman`` role's gateware."""
+
+from dataclasses import asdict
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.build import Platform
+from amaranth.lib import wiring
+
+from hw.errors import NacreError
+from hw.part import Part
+from hw.pipeline import registered
+from roles.smith_waterman.formats import Limits
+from roles.smith_waterman.gateware import layouts
+from roles.smith_waterman.gateware.cluster import Cluster
+from roles.smith_waterman.gateware.collector import Collector
+from roles.smith_waterman.gateware.distributor import Distributor
+from shell.role import Role
+
+MAX_PES = 128
+#: This many PEs keep up with a gigabit link on short reads.
+_FULL_LINK_PES = 24
+
+
+class SmithWaterman(Role):
+    """BWA's ``ksw_extend2``: a distributor, clusters of PEs and an in-order collector."""
+
+    name = "smith_waterman"
+    stateless = True
+    size_parameter = "pes"
+
+    def __init__(
+        self,
+        pes: int = _FULL_LINK_PES,
+        max_query: int = Limits.max_query,
+        max_target: int = Limits.max_target,
+        max_score: int = Limits.max_score,
+        max_penalty: int = Limits.max_penalty,
+    ) -> None:
+        if not 1 <= pes <= MAX_PES:
+            raise NacreError(f"pes must be from 1 to {MAX_PES}, not {pes}")
+        self.pes = pes
+        self.limits = Limits(max_query, max_target, max_score, max_penalty)
+        super().__init__(pes=pes, **asdict(self.limits))
+
+    @classmethod
+    def defaults(cls, part: Part, given: dict[str, Any]) -> dict[str, Any]:
+        return {"pes": _FULL_LINK_PES if part.bram >= 108 else 14}
+
+    def clock_mhz(self, part: Part) -> float:
+        return 200.0 if part.speed >= 8 else 150.0
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        count = -(-self.pes // layouts.TURNS)
+        m.submodules.distributor = distributor = Distributor(self.limits, count)
+        m.submodules.collector = collector = Collector(count)
+        wiring.connect(m, wiring.flipped(self.request), distributor.i)
+        wiring.connect(m, collector.o, wiring.flipped(self.reply))
+        m.d.comb += [
+            collector.receipt.eq(distributor.receipt),
+            collector.issued.eq(distributor.load.header),
+            distributor.room.eq(collector.room),
+            distributor.drained.eq(collector.drained),
+        ]
+
+        weights = Signal(layouts.weights(self.limits), reset_less=True)
+        for name, _ in weights.shape():
+            value = distributor.scoring[name]
+            m.d.sync += weights[name].eq(-value if name in layouts.NEGATED else value)
+
+        for n in range(count):
+            cluster = Cluster(self.limits, len(range(n, self.pes, count)))
+            m.submodules[f"cluster{n}"] = cluster
+            load = registered(m, distributor.load)
+            for strobe in ("query", "target", "header"):
+                m.d.sync += load[strobe].eq(
+                    distributor.load[strobe] & distributor.receipt.cluster[n]
+                )
+            m.d.comb += [
+                cluster.weights.eq(weights),
+                cluster.load.eq(load),
+                distributor.vacancy[n].eq(registered(m, cluster.vacancy)),
+            ]
+            wiring.connect(m, cluster.o, collector.i[n])
+        return m
