@@ -1,0 +1,75 @@
+"""An elaborated design: all that the tools read, with nothing in it of where its source lies."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import amaranth
+from amaranth import Elaboratable
+from amaranth.vendor import LatticeECP5Platform
+
+_SOURCE = re.compile(r'^( *attribute \\src )"(.*)"$', re.MULTILINE)
+_FREQUENCY = re.compile(r'^FREQUENCY (?:NET|PORT) "(.*)" (\S+) HZ;$', re.MULTILINE)
+_LIBRARY = str(Path(amaranth.__file__).parent) + os.sep
+
+
+@dataclass(frozen=True)
+class Design:
+    """The input of the flow.
+
+    In ``rtlil`` each source location has become an index into ``sources``. So neither moving the
+    code nor editing its comments changes the cache's keys or the placement that a seed gives.
+    """
+
+    rtlil: str
+    sources: tuple[str, ...]
+    #: Pin and clock constraints.
+    lpf: str
+    #: nextpnr's options that name the chip.
+    chip: tuple[str, ...]
+    #: The submodule of the top level that is synthesised, and counted, on its own.
+    part: str
+    #: Verilog and other files that came with the design.
+    files: Mapping[str, str | bytes]
+
+    @classmethod
+    def from_rtlil(
+        cls, rtlil: str, lpf: str, platform: LatticeECP5Platform, part: str, *options: str
+    ) -> "Design":
+        """A design whose top module is named ``top``."""
+        sources = []
+
+        def number(match: re.Match[str]) -> str:
+            sources.append(match[2])
+            return f'{match[1]}"@{len(sources) - 1}"'
+
+        rtlil = _SOURCE.sub(number, rtlil)
+        kind, size = platform.device.removeprefix("LFE5").lower().split("-")
+        chip = (
+            f"--{'' if kind == 'u' else kind + '-'}{size.removesuffix('f')}k",
+            f"--package={'CSFBGA' if platform.package[0] == 'M' else 'CABGA'}{platform.package[2:]}",
+            f"--speed={platform.speed}",
+            *options,
+        )
+        return cls(rtlil, tuple(sources), lpf, chip, part, dict(platform.extra_files))
+
+    @classmethod
+    def elaborate(cls, top: Elaboratable, platform: LatticeECP5Platform, part: str) -> "Design":
+        """``top`` on the pins of ``platform``, which serves for one design only."""
+        files = platform.prepare(top, "top").files
+        return cls.from_rtlil(str(files["top.il"]), str(files["top.lpf"]), platform, part)
+
+    @property
+    def constraints_mhz(self) -> dict[str, float]:
+        """The frequency of each constrained net or port."""
+        return {net: float(hertz) / 1e6 for net, hertz in _FREQUENCY.findall(self.lpf)}
+
+    def describe(self, names: Iterable[tuple[str, int]]) -> str:
+        """One of a net's (name, source index) pairs as text, from the user's code if any is."""
+        named = [(name, self.sources[index]) for name, index in names]
+        if not named:
+            return ""
+        name, source = min(named, key=lambda each: each[1].startswith(_LIBRARY))
+        return f"{name}  {source.removeprefix(os.getcwd() + os.sep)}"

@@ -1,0 +1,157 @@
+"""Place and route, seed after seed, until every clock closes."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from hw.cache import cache_root, cached, content_key
+from hw.errors import NacreError
+from hw.flow.netlist import Netlist
+from hw.flow.progress import SILENT, Progress
+from hw.flow.synthesis import Synthesis, TooLarge
+from hw.flow.timing import ClockTiming, read_timing
+from hw.flow.tools import NEXTPNR, OutOfTime, ToolFailed
+
+OPTIONS = ("--placer-heap-timingweight=30",)
+TIME_LIMIT = 3600.0
+
+_FORMAT = "1"
+_STALLED = "stalled"
+# Seeds differ by less than this, so further ones would only waste the user's time.
+_HOPELESS_MARGIN = 0.75
+_PHASES = {
+    re.compile(r"Info: +at iteration #(\d+), type"): "placing, pass {}",
+    re.compile(r"Info: +at iteration #(\d+): temp"): "refining, pass {}",
+    re.compile(r"Info: +\d+ \|.*\| +(\d+)\|.*\|"): "routing, {} arcs to go",
+}
+
+
+class TimingMissed(NacreError):
+    """No seed closed every clock."""
+
+
+@dataclass(frozen=True)
+class Routed:
+    """One seed's placed and routed design in the cache, whether it closed timing or not."""
+
+    synthesis: Synthesis
+    folder: Path
+    seed: int
+    clocks: list[ClockTiming]
+
+    @property
+    def margin(self) -> float:
+        """The least ratio of achieved to target frequency; from 1 up, timing is closed."""
+        return min((clock.margin for clock in self.clocks), default=float("inf"))
+
+    @property
+    def missed(self) -> list[ClockTiming]:
+        return [clock for clock in self.clocks if clock.margin < 1]
+
+    def configuration(self) -> str:
+        """The chip's configuration in Project Trellis's text format."""
+        return (self.folder / "top.config").read_text()
+
+
+def route(
+    synthesis: Synthesis,
+    seed: int,
+    progress: Progress = SILENT,
+    time_limit: float = TIME_LIMIT,
+    options: Sequence[str] = OPTIONS,
+) -> Routed:
+    """Places and routes with one seed, unless the cache has the result."""
+    design = synthesis.design
+
+    def make(folder: Path) -> None:
+        inputs = Path(os.path.relpath(synthesis.folder, folder)).as_posix()
+        arguments = [
+            *design.chip,
+            *options,
+            f"--seed={seed}",
+            f"--json={inputs}/top.json",
+            f"--lpf={inputs}/top.lpf",
+            "--timing-allow-fail",
+            "--report=report.json",
+            "--detailed-timing-report",
+            *([] if "--out-of-context" in design.chip else ["--textcfg=top.config"]),
+        ]
+        with progress.step(f"Place and route, seed {seed}") as detail:
+            on_line = _show_phase(detail)
+            try:
+                NEXTPNR.run(
+                    arguments, folder, progress=progress, on_line=on_line, time_limit=time_limit
+                )
+            except OutOfTime:
+                (folder / _STALLED).touch()
+                raise
+        report = json.loads((folder / "report.json").read_bytes())
+        netlist = Netlist(synthesis.folder / "top.json")
+        clocks = read_timing(report, netlist, design, synthesis.clocks)
+        (folder / "timing.json").write_text(json.dumps([asdict(clock) for clock in clocks]))
+        (folder / "report.json").unlink()
+
+    folder = cached("routing", _key(synthesis, seed, options), make)
+    clocks = [ClockTiming(**each) for each in json.loads((folder / "timing.json").read_bytes())]
+    return Routed(synthesis, folder, seed, clocks)
+
+
+def close_timing(
+    synthesis: Synthesis,
+    seeds: Sequence[int],
+    progress: Progress = SILENT,
+    time_limit: float = TIME_LIMIT,
+) -> Routed:
+    """The result of the first of ``seeds`` that closes every clock."""
+    synthesis.check()
+
+    def stalled_before(seed: int) -> bool:
+        return (cache_root() / "routing" / _key(synthesis, seed, OPTIONS) / _STALLED).exists()
+
+    results, stall = [], None
+    for seed in sorted(seeds, key=stalled_before):
+        try:
+            routed = route(synthesis, seed, progress, time_limit)
+        except OutOfTime as error:
+            progress.note(f"Seed {seed} ran out of time")
+            stall = error
+            continue
+        except ToolFailed as error:
+            if re.search(r"Unable to (find|place)|[Ff]ailed to (expand|route)", str(error)):
+                raise TooLarge(f"the design is too large to place and route: {error}") from error
+            raise
+        if not routed.missed:
+            return routed
+        progress.note(f"Seed {seed} missed: {'; '.join(map(_shortfall, routed.missed))}")
+        results.append(routed)
+        if routed.margin < _HOPELESS_MARGIN:
+            break
+    if not results:
+        raise NacreError(f"no seed finished within the time limit: {stall}")
+
+    best = max(results, key=lambda routed: routed.margin)
+    paths = "".join(
+        f"\n{_shortfall(clock)}. Its worst path:\n{clock.worst_path(synthesis.design)}"
+        for clock in best.missed
+    )
+    raise TimingMissed(f"timing is not closed; seed {best.seed} did best of {len(results)}{paths}")
+
+
+def _key(synthesis: Synthesis, seed: int, options: Sequence[str]) -> str:
+    return content_key(_FORMAT, synthesis.folder.name, str(seed), *options)
+
+
+def _shortfall(clock: ClockTiming) -> str:
+    return f"clock {clock.name} reaches {clock.achieved_mhz:.2f} of {clock.target_mhz:.2f} MHz"
+
+
+def _show_phase(detail: Callable[[str], None]) -> Callable[[str], None]:
+    def on_line(line: str) -> None:
+        for pattern, text in _PHASES.items():
+            if match := pattern.match(line):
+                detail(text.format(match[1]))
+
+    return on_line
