@@ -24,6 +24,8 @@ class Role(wiring.Component):
     stateless: ClassVar[bool] = False
     #: The parameter to lower when the design does not fit.
     size_parameter: ClassVar[str | None] = None
+    #: The placer's seed to try first, by board.
+    seeds: ClassVar[dict[str, int]] = {}
 
     request: stream.Interface
     reply: stream.Interface
