@@ -1,13 +1,13 @@
 """What Nacre must know about a board, beyond its amaranth-boards platform."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
-
-from amaranth.vendor import LatticeECP5Platform
 
 from boards.ecp5 import cells
 from boards.ecp5.pll import plan_pll
 from hw.errors import NacreError
+from hw.flow.target import Blueprint, Target
 from hw.part import Part
 
 # LUT4s, block RAMs and multipliers, by the last letters of the device's name.
@@ -21,21 +21,24 @@ class Phy:
     #: What the FPGA must add to the transmit clock and to the received data.
     tx_delay_ns: float
     rx_delay_ns: float
-    #: How long to hold it in reset at start-up. With ``None`` the pin is left alone.
+    #: How long to hold it in reset at start-up. With ``None`` the pin is not even driven.
     reset_ms: float | None
     resource: tuple[str, int] = ("eth_rgmii", 0)
 
 
-class Board(LatticeECP5Platform):
+class Board(Target):
     """An ECP5 board with a PHY. Put it before an amaranth-boards platform among a class's bases."""
 
     phy: ClassVar[Phy]
     #: The resource that shows the shell's state; of an RGB LED, the green part does.
     led: ClassVar[tuple[str, int] | None] = ("led", 0)
-    #: What openFPGALoader calls the board, if it has a programmer of its own.
-    loader_board: ClassVar[str | None] = None
 
     tuned_cells: ClassVar[dict[Any, Any]] = cells.TUNED
+
+    def __init__(self) -> None:
+        super().__init__()
+        if not hasattr(self, "phy") or self.default_clk is None:
+            raise NacreError(f"the board {type(self).__name__} must set phy and default_clk")
 
     @property
     def part(self) -> Part:
@@ -48,3 +51,8 @@ class Board(LatticeECP5Platform):
     def nearest_clock_mhz(self, wanted_mhz: float) -> float:
         """The fastest clock up to ``wanted_mhz`` that the board's PLL can make."""
         return plan_pll(self.default_clk_frequency / 1e6, wanted_mhz).output_mhz
+
+    def blueprint(self, role: str, parameters: Mapping[str, Any]) -> Blueprint:
+        from boards.top import make_blueprint  # It needs this class.
+
+        return make_blueprint(self, role, parameters)

@@ -15,6 +15,7 @@ class Colorlight70(Board, Colorlight_5A75B_R70Platform):
 
     # A PHY supplies the FPGA's only clock, and both share one reset: it must never be driven.
     phy = Phy(tx_delay_ns=0.0, rx_delay_ns=2.0, reset_ms=None)
+    flash_bytes = 4 << 20
 
 
 class Colorlight(Colorlight70):

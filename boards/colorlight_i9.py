@@ -15,15 +15,17 @@ class ColorlightI9(Board):
     speed = "6"
     default_clk = "clk25"
 
-    # As on the 5A-75B, resetting the PHYs would stop the FPGA's clock.
-    phy = Phy(tx_delay_ns=0.0, rx_delay_ns=2.0, reset_ms=None)
+    # As on the 5A-75B, resetting the PHYs would stop the FPGA's clock: the pin stays inactive.
+    phy = Phy(tx_delay_ns=0.0, rx_delay_ns=2.0, reset_ms=0)
     loader_board = "colorlight-i9"
+    flash_bytes = 8 << 20
 
     resources = (
         Resource("clk25", 0, Pins("P3", dir="i"), Clock(25e6), Attrs(IO_TYPE="LVCMOS33")),
         *LEDResources(pins="L2", invert=True, attrs=Attrs(IO_TYPE="LVCMOS33")),
         rgmii_resource(
             0,
+            rst_n="P4",
             tx_clk="G1",
             tx_ctl="K1",
             tx_data="G2 H1 J1 J3",
@@ -33,6 +35,7 @@ class ColorlightI9(Board):
         ),
         rgmii_resource(
             1,
+            rst_n="P4",
             tx_clk="U19",
             tx_ctl="P19",
             tx_data="U20 T19 T20 R20",

@@ -23,6 +23,7 @@ class _Ecpix5(Board):
     phy = Phy(tx_delay_ns=2.0, rx_delay_ns=0.0, reset_ms=20)
     led = ("rgb_led", 0)
     loader_board = "ecpix5"
+    flash_bytes = 32 << 20
 
 
 class Ecpix545(_Ecpix5, ECPIX545Platform):

@@ -44,6 +44,12 @@ def find(kind: str, spec: str, base: type | None = None) -> Any:
     return found
 
 
+def name_of(kind: str, cls: type) -> str | None:
+    """The name under which ``cls`` is installed, if it is."""
+    points = entry_points(group=f"nacre.{kind}s", value=f"{cls.__module__}:{cls.__qualname__}")
+    return min(points.names, default=None)
+
+
 def _folded(name: str) -> str:
     return name.lower().replace("-", "_")
 

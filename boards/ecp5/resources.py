@@ -19,6 +19,7 @@ def rgmii_resource(
     io_type: str = "LVCMOS33",
 ) -> Resource:
     """The resource ``eth_rgmii``. ``rx_pull_up`` serves PHYs that read their mode from the data."""
+    pull_up = [Attrs(PULLMODE="UP")] if rx_pull_up else []
     return Resource(
         "eth_rgmii",
         number,
@@ -28,7 +29,7 @@ def rgmii_resource(
         Subsignal("tx_data", Pins(tx_data, dir="o")),
         Subsignal("rx_clk", Pins(rx_clk, dir="i")),
         Subsignal("rx_ctl", Pins(rx_ctl, dir="i")),
-        Subsignal("rx_data", Pins(rx_data, dir="i"), Attrs(PULLMODE="UP" if rx_pull_up else None)),
+        Subsignal("rx_data", Pins(rx_data, dir="i"), *pull_up),
         Attrs(IO_TYPE=io_type),
     )
 

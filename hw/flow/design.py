@@ -10,6 +10,9 @@ import amaranth
 from amaranth import Elaboratable
 from amaranth.vendor import LatticeECP5Platform
 
+#: The index into ``Design.sources`` of a thing that synthesis made up.
+NO_SOURCE = -1
+
 _SOURCE = re.compile(r'^( *attribute \\src )"(.*)"$', re.MULTILINE)
 _FREQUENCY = re.compile(r'^FREQUENCY (?:NET|PORT) "(.*)" (\S+) HZ;$', re.MULTILINE)
 _LIBRARY = str(Path(amaranth.__file__).parent) + os.sep
@@ -68,8 +71,8 @@ class Design:
 
     def describe(self, names: Iterable[tuple[str, int]]) -> str:
         """One of a net's (name, source index) pairs as text, from the user's code if any is."""
-        named = [(name, self.sources[index]) for name, index in names]
+        named = [(name, "" if index == NO_SOURCE else self.sources[index]) for name, index in names]
         if not named:
             return ""
         name, source = min(named, key=lambda each: each[1].startswith(_LIBRARY))
-        return f"{name}  {source.removeprefix(os.getcwd() + os.sep)}"
+        return f"{name}  {source.removeprefix(os.getcwd() + os.sep)}".rstrip()

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+from hw.flow.design import NO_SOURCE
+
 #: A net's names, best first, each with its index into ``Design.sources``.
 Names = list[tuple[str, int]]
 
@@ -65,7 +67,7 @@ class Netlist:
             for port, bits in cell["connections"].items()
             if bits and cell["port_directions"][port] == "output"
         ]
-        own = [(name.removeprefix("$flatten\\"), source) for source in _sources(cell)[:1]]
+        own = [(cell["type"] if name[0] == "$" else name, (_sources(cell) or [NO_SOURCE])[0])]
         return next((names for bit in outputs if (names := self.names(bit))), own)
 
     def clocked_cells(self) -> dict[int, list[str]]:

@@ -32,6 +32,10 @@ _PHASES = {
 class TimingMissed(NacreError):
     """No seed closed every clock."""
 
+    def __init__(self, message: str, best: "Routed") -> None:
+        super().__init__(message)
+        self.best = best
+
 
 @dataclass(frozen=True)
 class Routed:
@@ -137,7 +141,9 @@ def close_timing(
         f"\n{_shortfall(clock)}. Its worst path:\n{clock.worst_path(synthesis.design)}"
         for clock in best.missed
     )
-    raise TimingMissed(f"timing is not closed; seed {best.seed} did best of {len(results)}{paths}")
+    raise TimingMissed(
+        f"timing is not closed; of {len(results)} tried, seed {best.seed} did best{paths}", best
+    )
 
 
 def _key(synthesis: Synthesis, seed: int, options: Sequence[str]) -> str:

@@ -93,10 +93,13 @@ def synthesise(
 
 def _script(design: Design, options: Sequence[str]) -> str:
     sources = [name for name in design.files if Path(name).suffix in _READERS]
+    constrained = [f"top.{net}".rpartition(".") for net in design.constraints_mhz]
     return "\n".join(
         [
             *(f'{_READERS[Path(name).suffix]} "{name}"' for name in sources),
             "read_rtlil top.il",
+            # A constraint finds its net by a name, which Yosys would be free to drop.
+            *(f"setattr -set keep 1 {module}/w:{wire}" for module, _, wire in constrained),
             # Of a net's many names, a timing report should show the register's own.
             "setattr -set nacre_register 1 t:$*dff* %co:+[Q] w:* %i",
             f"setattr -mod -set keep_hierarchy 1 top.{design.part}",

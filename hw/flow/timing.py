@@ -54,7 +54,7 @@ def read_timing(
 
     timings = []
     for net in clock_nets:
-        name = net.removesuffix("_clk").removesuffix("__io").rpartition(".")[2]
+        name = re.sub(r".*\.|(_clock|_clk|__io)$", "", net)
         if any(name == other.name for other in timings):
             name = net
         target = design.constraints_mhz[net]

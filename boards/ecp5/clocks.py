@@ -1,0 +1,51 @@
+"""The clocks and the reset of a design."""
+
+from typing import Any
+
+from amaranth import ClockSignal, Elaboratable, Module, Signal, Value
+from amaranth.lib import io
+from amaranth.lib.cdc import ResetSynchronizer
+
+from boards.ecp5.pll import Pll, plan_pll
+from hw.errors import NacreError
+
+GIGABIT_MHZ = 125
+
+
+class Clocks(Elaboratable):
+    """Drives and constrains the domains ``sync``, ``role`` and ``eth_rx``.
+
+    The role has a PLL of its own, which leaves its frequency free of the shell's. ``sync`` is in
+    reset while either PLL is out of lock; the shell makes the role's reset from that.
+    """
+
+    def __init__(self, role_mhz: float, rx_clk: Value) -> None:
+        self._role_mhz = role_mhz
+        self._rx_clk = rx_clk
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        reference_mhz = platform.default_clk_frequency / 1e6
+        plan = plan_pll(reference_mhz, GIGABIT_MHZ)
+        # IEEE 802.3 allows the transmit clock 100 parts in a million, and the crystal needs them.
+        if abs(plan.output_mhz / GIGABIT_MHZ - 1) > 1e-6:
+            raise NacreError(f"the PLL cannot make {GIGABIT_MHZ} MHz from {reference_mhz:g} MHz")
+
+        m.submodules.reference = reference = io.Buffer(
+            "i", platform.request(platform.default_clk, dir="-")
+        )
+        m.submodules.shell_pll = shell_pll = Pll(plan)
+        m.submodules.role_pll = role_pll = Pll(plan_pll(reference_mhz, self._role_mhz))
+        m.d.comb += [shell_pll.i.eq(reference.i), role_pll.i.eq(reference.i)]
+        m.submodules.reset = ResetSynchronizer(~(shell_pll.locked & role_pll.locked))
+
+        for name, domain, source, mhz in (
+            ("shell", "sync", shell_pll.o, GIGABIT_MHZ),
+            ("eth_rx", "eth_rx", self._rx_clk, GIGABIT_MHZ),
+            ("role", "role", role_pll.o, role_pll.plan.output_mhz),
+        ):
+            # The report calls the clock by this name, less its suffix.
+            clock = Signal(name=f"{name}_clock")
+            m.d.comb += [clock.eq(source), ClockSignal(domain).eq(clock)]
+            platform.add_clock_constraint(clock, mhz * 1e6)
+        return m

@@ -1,0 +1,224 @@
+"""Builds the shell and a role into a bitstream for a board."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Interface
+from pathlib import Path
+from typing import Any
+
+from amaranth.hdl import UnusedElaboratable
+
+from hw import plugins
+from hw.errors import NacreError
+from hw.files import write_file
+from hw.flow.bitstream import remove_bitstream, write_bitstream
+from hw.flow.loader import Loader
+from hw.flow.progress import SILENT, ConsoleProgress, Progress
+from hw.flow.report import make_report, summarise
+from hw.flow.routing import TIME_LIMIT, Routed, TimingMissed, close_timing
+from hw.flow.synthesis import TooLarge, synthesise
+from hw.flow.target import Blueprint, Target
+from hw.nodes import StoredNode
+from hw.settings import Settings
+
+DEFAULT_ROLE = "smith_waterman"
+TRIES = 6
+
+
+@dataclass(frozen=True)
+class Build:
+    """A finished build."""
+
+    bitstream: Path
+    report: dict[str, Any]
+    node: StoredNode
+
+
+def find_target(board: str) -> Target:
+    """The board with this name, or at ``FILE.py:Name``."""
+    return plugins.construct(plugins.find("board", board, Target), {})
+
+
+def implement(
+    blueprint: Blueprint,
+    seed: int | None = None,
+    tries: int = TRIES,
+    time_limit: float = TIME_LIMIT,
+    progress: Progress = SILENT,
+) -> Routed:
+    """Synthesises, places and routes until timing closes; a failure says what to change."""
+    first = blueprint.seed if seed is None else seed
+    size = blueprint.size_parameter
+    lower = f"lower -p {size}={blueprint.parameters.get(size, 'VALUE')}" if size else None
+    try:
+        synthesis = synthesise(blueprint.design, progress)
+        return close_timing(synthesis, range(first, first + tries), progress, time_limit)
+    except TooLarge as error:
+        advice = lower or "make the role smaller"
+        raise TooLarge(f"{error}\nTo fit, {advice}, or take a larger board") from error
+    except TimingMissed as error:
+        role = next((clock for clock in error.best.missed if clock.name == "role"), None)
+        advice = f"try other seeds with --seed {first + tries}"
+        if role and role.achieved_mhz:
+            advice = f"lower the clock with -p clock_mhz={int(role.achieved_mhz)}, or {advice}"
+        elif lower:
+            advice = f"{lower}, or {advice}"
+        raise TimingMissed(f"{error}\nTo close timing, {advice}", error.best) from error
+
+
+def build(
+    board: str | Target,
+    role: str = DEFAULT_ROLE,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    out: Path | None = None,
+    settings: Settings | None = None,
+    seed: int | None = None,
+    tries: int = TRIES,
+    time_limit: float = TIME_LIMIT,
+    progress: Progress = SILENT,
+) -> Build:
+    """Writes ``top.bit`` and ``report.json`` to ``out``, and stores the board's key."""
+    target = find_target(board) if isinstance(board, str) else board
+    settings = settings or Settings(target.name)
+    out = out or Path("build") / settings.name.lower()
+    bitstream, report_file = out / "top.bit", out / "report.json"
+
+    # Whatever the user can have got wrong is found before the tools run for minutes.
+    draft = settings.settle()
+    with progress.step("Elaboration"):
+        blueprint = target.blueprint(role, parameters or {})
+    blueprint.patch_for(draft)
+    _make_folder(out)
+
+    try:
+        routed = implement(blueprint, seed, tries, time_limit, progress)
+    except NacreError:
+        # An earlier build's files would pass for this one's.
+        remove_bitstream(bitstream)
+        report_file.unlink(missing_ok=True)
+        raise
+    node = settings.store()
+    configuration = blueprint.patch_for(node).in_configuration(routed.configuration())
+    write_bitstream(configuration, bitstream, progress)
+    report = make_report(routed, blueprint.parameters)
+    write_file(report_file, json.dumps(report, indent=2, default=str) + "\n")
+    return Build(bitstream, report, node)
+
+
+def _make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise NacreError(f"cannot make the folder {out}: {error.strerror}") from error
+    if not os.access(out, os.W_OK):
+        raise NacreError(f"cannot write to the folder {out}")
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 10**9):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to 10^9, not {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m hw.build", description=__doc__)
+    add = parser.add_argument
+    add("board", nargs="?", metavar="BOARD", help="a name from --list, or FILE.py:Name")
+    add("--list", action="store_true", help="print the boards, a name a line")
+    roles = ", ".join(plugins.names("role"))
+    add("--role", default=DEFAULT_ROLE, help=f"{roles} or FILE.py:Name (default: %(default)s)")
+    add("-p", "--parameter", action="append", default=[], metavar="KEY=VALUE", help=_PARAMETER)
+    add("--out", type=Path, metavar="DIR", help="for top.bit and report.json (default: build/NAME)")
+
+    add = parser.add_argument_group("place and route").add_argument
+    add("--seed", type=_positive, help="the first seed (default: the role's recorded one, or 1)")
+    add("--tries", type=_positive, default=TRIES, help="how many seeds (default: %(default)s)")
+    limit = "for each seed (default: %(default).0f)"
+    add("--time-limit", type=_positive, default=TIME_LIMIT, metavar="SECONDS", help=limit)
+
+    add = parser.add_argument_group("this one board", _STORED).add_argument
+    add("--name", help="what --node calls it (default: BOARD)")
+    add("--address", metavar="A.B.C.D[/BITS]", help="default: the first free from 192.168.77.2")
+    add("--netmask", metavar="MASK", help="default: 255.255.255.0")
+    add("--gateway", metavar="A.B.C.D|none", help="default: none")
+    add("--mac", help="default: random")
+    add("--tx-delay", type=float, metavar="NS", help="of the RGMII clock (default: the board's)")
+    add("--rx-delay", type=float, metavar="NS", help="of the RGMII data (default: the board's)")
+    add("--new-key", action="store_true", help="replace its key; older bitstreams become useless")
+
+    add = parser.add_argument_group("programming, with openFPGALoader").add_argument
+    add("--program", action="store_true", help="load the bitstream into the chip's RAM")
+    add("--flash", action="store_true", help="with --program: save the flash, then write it")
+    add("--cable", help="the JTAG cable, unless it is the board's own")
+    return parser
+
+
+_PARAMETER = "a parameter of the role, or clock_mhz; may be repeated"
+_STORED = "Stored under its name for later builds. A change needs no new place and route."
+
+
+def _run(args: argparse.Namespace) -> None:
+    target = find_target(args.board)
+    loader = Loader(target, args.cable, flash=args.flash) if args.program else None
+    progress = ConsoleProgress()
+    settings = Settings(
+        name=target.name if args.name is None else args.name,
+        address=args.address,
+        netmask=args.netmask,
+        gateway=args.gateway,
+        mac=args.mac,
+        tx_delay_ns=args.tx_delay,
+        rx_delay_ns=args.rx_delay,
+        new_key=args.new_key,
+    )
+    done = build(
+        target,
+        args.role,
+        plugins.split_parameters(args.parameter),
+        out=args.out,
+        settings=settings,
+        seed=args.seed,
+        tries=args.tries,
+        time_limit=args.time_limit,
+        progress=progress,
+    )
+    node = done.node
+    print(summarise(done.report))
+    print(f"\nWrote {done.bitstream}, which holds the board's key: keep it private.")
+    print(f"The board will be at {IPv4Interface((node.address, node.netmask))}.", end=" ")
+    print(f"Once it is loaded, try: nacre doctor --node {node.name}", flush=True)
+    if loader:
+        loader.load(done.bitstream, node.name, progress)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    args = parser.parse_args(arguments)
+    if args.list:
+        print("\n".join(plugins.names("board")))
+        return
+    if args.board is None:
+        parser.error(f"name a board: {', '.join(plugins.names('board'))}, or FILE.py:Name")
+    if (args.flash or args.cable) and not args.program:
+        parser.error("--flash and --cable go with --program")
+    try:
+        _run(args)
+    except (NacreError, OSError) as error:
+        warnings.simplefilter("ignore", UnusedElaboratable)
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        warnings.simplefilter("ignore", UnusedElaboratable)
+        print("interrupted; finished steps are kept in the cache", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the tools stop too.
+    main()
