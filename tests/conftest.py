@@ -1,0 +1,9 @@
+"""Settings that hold for every test."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _own_key_store(tmp_path_factory, monkeypatch):
+    """Keeps tests away from the keys of the user's real boards."""
+    monkeypatch.setenv("NACRE_DATA", str(tmp_path_factory.mktemp("data")))
