@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,6 +34,7 @@ def verilate(
     flags: Sequence[str] = (),
     link: Sequence[str] = (),
     trace: bool = False,
+    announce: str | None = None,
 ) -> Path:
     """The cached result of linking ``main`` with the model, ``Vtop``, of the module ``top``."""
     tool = verilator()
@@ -41,6 +43,8 @@ def verilate(
     runtime += ["verilated_vcd_c"] * trace + ["verilated_vpi", "verilated_dpi"] * ("--vpi" in flags)
 
     def make(folder: Path) -> None:
+        if announce:
+            print(announce, file=sys.stderr)
         work = folder / "work"
         work.mkdir()
         # Verilator cannot take paths with spaces, so it sees only relative names.

@@ -1,0 +1,170 @@
+"""The virtual board: the real gateware, compiled, running in a process of its own."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import IO, Any, Self
+
+from boards.board import Board
+from boards.roles import find_board, fit_role
+from hw.errors import NacreError
+from hw.files import atomic_output
+from shell import protocol
+from shell.record import Record
+from shell.role import Role
+from sim import tools
+from sim.design import compile_design
+from sim.info import KEY_BYTES, BoardInfo
+from sim.model import CYCLE_NS
+from sim.process import BOARD, GATEWAY, Settings
+from sim.tap import namespace_of
+
+__all__ = ["BoardInfo", "VirtualBoard"]
+
+DEFAULT_BOARD = "ecpix5-45"
+MAC = bytes.fromhex("024e41435245")
+LONGEST_ROUND_TRIP_US = 1000
+_SECONDS_TO_STOP = 10
+
+
+class VirtualBoard:
+    """A board that runs from the start of a ``with`` block to its end, or its parent's.
+
+    It listens on localhost, or with ``tap`` in a network namespace that :meth:`run` reaches.
+    ``round_trip_us`` delays each frame to the board, in simulated time. ``trace`` (VCD) and
+    ``pcap`` name files to write; both show the key, so only their owner can read them.
+    """
+
+    #: The board's address and its key, which is new at each start.
+    info: BoardInfo
+
+    def __init__(
+        self,
+        role: str | type[Role],
+        board: str | Board = DEFAULT_BOARD,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        trace: str | Path | None = None,
+        pcap: str | Path | None = None,
+        round_trip_us: float = 0,
+        tap: bool = False,
+    ) -> None:
+        if not 0 <= round_trip_us <= LONGEST_ROUND_TRIP_US:
+            raise NacreError(
+                f"the round trip must be from 0 to {LONGEST_ROUND_TRIP_US} us, not {round_trip_us:g}"
+            )
+        self._design = (role, board, parameters)
+        self._outputs = (trace, pcap)
+        self._round_trip_cycles = round(round_trip_us * 1000 / CYCLE_NS)
+        self._tap = tap
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        role, board, parameters = self._design
+        platform = find_board(board)
+        fitted = fit_role(role, platform, parameters)
+        key = secrets.token_bytes(KEY_BYTES)
+        # The outputs replace older files once the board is up, and grow from then on.
+        with ExitStack() as running, ExitStack() as outputs:
+            trace, pcap = (
+                outputs.enter_context(atomic_output(path, "wb", private=True)).fileno()
+                if path
+                else None
+                for path in self._outputs
+            )
+            library = compile_design(fitted, platform, trace=trace is not None)
+            reading, writing = os.pipe()
+            self._reports: IO[bytes] = running.enter_context(open(reading, "rb"))
+            with open(writing, "wb"):
+                settings = Settings(
+                    library=str(library),
+                    record=Record(MAC, BOARD.ip, BOARD.netmask, GATEWAY, key).pack().hex(),
+                    clock_mhz=fitted.clock_mhz,
+                    port=protocol.PORT,
+                    libslirp=None if self._tap else tools.libslirp(),
+                    round_trip_cycles=self._round_trip_cycles,
+                    trace=trace,
+                    pcap=pcap,
+                    parent=os.getpid(),
+                    report=writing,
+                )
+                self._start(settings, running)
+            address = self._next_report()
+            namespace = namespace_of(self.pid) if self._tap else None
+            self.info = BoardInfo(address["host"], address["port"], key, namespace)
+            outputs.close()
+            self._stack = running.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stops the board, and completes its output files. Raises if it had failed by itself."""
+        self._stack.close()
+
+    @property
+    def pid(self) -> int:
+        """The id of the board's process."""
+        return self._process.pid
+
+    def wait(self) -> None:
+        """Blocks until the board fails, and raises with the cause."""
+        self._next_report()
+
+    def run(
+        self, command: Sequence[str | Path], **options: Any
+    ) -> subprocess.CompletedProcess[Any]:
+        """``subprocess.run`` in the board's namespace, with its info file in ``$NACRE_INFO``."""
+        if not self._tap:
+            raise NacreError("only a board with tap=True has a namespace to run commands in")
+        with tempfile.TemporaryDirectory(prefix="nacre-") as folder:
+            self.info.write(info := Path(folder) / "board.json")
+            return subprocess.run([*_python("sim.enter"), info, *command], **options)
+
+    def _start(self, settings: Settings, running: ExitStack) -> None:
+        # In a session of its own, it is spared the terminal's Ctrl-C until we have done with it.
+        self._process = subprocess.Popen(
+            _python("sim.process"),
+            stdin=subprocess.PIPE,
+            stdout=2,
+            bufsize=0,
+            pass_fds=[n for n in (settings.report, settings.trace, settings.pcap) if n is not None],
+            start_new_session=True,
+        )
+        running.callback(self._stop)
+        assert self._process.stdin is not None
+        self._process.stdin.write(json.dumps(asdict(settings)).encode() + b"\n")
+
+    def _next_report(self) -> dict[str, Any]:
+        line = self._reports.readline()
+        report = json.loads(line) if line else {"error": f"exit status {self._process.wait()}"}
+        if "error" in report:
+            raise NacreError(f"the virtual board stopped: {report['error']}")
+        return report
+
+    def _stop(self) -> None:
+        assert self._process.stdin is not None
+        try:
+            # A line as well as the end of input, since a forked child may hold the pipe open.
+            with suppress(BrokenPipeError), self._process.stdin as pipe:
+                pipe.write(b"\n")
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_SECONDS_TO_STOP)
+        finally:
+            self._process.kill()
+            self._process.wait()
+        if self._reports.peek(1):  # pyright: ignore
+            self._next_report()
+
+
+def _python(module: str) -> list[str]:
+    # -P, lest a folder named sim in the user's working directory take this package's place.
+    return [sys.executable, "-P", "-m", module]

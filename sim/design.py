@@ -1,0 +1,131 @@
+"""The virtual board's top level, and its compilation."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from amaranth import ClockDomain, ClockSignal, Module, Signal
+from amaranth.back import rtlil
+from amaranth.build import Platform
+from amaranth.lib import io, wiring
+from amaranth.lib.wiring import In, Out
+
+from boards.board import Board
+from boards.ecp5.rgmii import RgmiiPins
+from boards.roles import FittedRole
+from shell.record import RECORD
+from shell.role import Role
+from shell.shell import Shell, attach, buffer_sizes
+from sim.cells import PINS
+from sim.verilate import verilate
+from sim.verilog import verilog_file
+
+#: Stands in for a millisecond, which would take most of a second to simulate.
+TICK_CYCLES = 2048
+_RESET_CYCLES = 15
+_CLOCK_LOOP = Path(__file__).with_name("clock_loop.cpp")
+
+
+class _Watched(wiring.Component):
+    """A role, with a flag that is up while it can get on with something. It changes nothing."""
+
+    working: Signal
+
+    def __init__(self, role: Role) -> None:
+        super().__init__({"working": Out(1)})
+        self._role = role
+        self.request, self.reply = role.request, role.reply
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.submodules.role = self._role
+        request, reply = self.request, self.reply
+        asked, answered = (end.valid & end.ready & end.p.last for end in (request, reply))
+        owed = Signal(32)
+        blocked = reply.valid & ~reply.ready
+        m.d.sync += [
+            owed.eq(owed + asked - answered),
+            self.working.eq((owed.any() | request.valid | reply.valid) & ~blocked),
+        ]
+        return m
+
+
+class _Top(wiring.Component):
+    """The board's design from the RGMII pins inward. Its clocks and record come from outside."""
+
+    clk: Signal
+    role_clk: Signal
+    record: Signal
+    rx_data: Signal
+    rx_ctl: Signal
+    tx_data: Signal
+    tx_ctl: Signal
+    working: Signal
+
+    def __init__(self, fitted: FittedRole, board: Board) -> None:
+        self._fitted = fitted
+        self._board = board
+        inputs = {"clk": 1, "role_clk": 1, "record": 8 * RECORD.size, "rx_data": 4, "rx_ctl": 1}
+        outputs = {"tx_data": Out(4), "tx_ctl": Out(1), "working": Out(1)}
+        super().__init__({name: In(width) for name, width in inputs.items()} | outputs)
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.domains.sync = sync = ClockDomain()
+        m.domains += [ClockDomain(name, reset_less=True) for name in ("eth_rx", "role")]
+        m.d.comb += [
+            sync.clk.eq(self.clk),
+            ClockSignal("eth_rx").eq(self.clk),
+            ClockSignal("role").eq(self.role_clk),
+        ]
+        # Verilator works out all that depends on an input at every edge, so the record is latched.
+        age = Signal(range(_RESET_CYCLES + 1), reset_less=True)
+        record = Signal.like(self.record, name="latched_record", reset_less=True)
+        m.d.comb += sync.rst.eq(age != _RESET_CYCLES)
+        with m.If(sync.rst):
+            m.d.sync += [age.eq(age + 1), record.eq(self.record)]
+
+        pins: Any = SimpleNamespace()
+        for side, direction in (("rx", "i"), ("tx", "o")):
+            for kind, width in (("clk", 1), ("ctl", 1), ("data", 4)):
+                setattr(
+                    pins,
+                    f"{side}_{kind}",
+                    io.SimulationPort(direction, width, name=f"{side}_{kind}"),
+                )
+        m.submodules.phy = phy = RgmiiPins(pins)
+        role, board = self._fitted.role, self._board
+        shell = Shell(
+            role,
+            board=board.name,
+            clock_mhz=self._fitted.clock_mhz,
+            tick_cycles=TICK_CYCLES,
+            **buffer_sizes(role, board.part),
+        )
+        watched: Any = _Watched(role)
+        attach(m, shell, watched)
+        m.d.comb += [
+            pins.rx_data.i.eq(self.rx_data),
+            pins.rx_ctl.i.eq(self.rx_ctl),
+            shell.rx_data.eq(phy.rx_data),
+            shell.rx_ctl.eq(phy.rx_ctl),
+            shell.record.eq(record),
+            phy.tx_data.eq(shell.tx_data),
+            phy.tx_ctl.eq(shell.tx_ctl),
+            self.tx_data.eq(pins.tx_data.o),
+            self.tx_ctl.eq(pins.tx_ctl.o),
+            self.working.eq(watched.working),
+        ]
+        return m
+
+
+def compile_design(fitted: FittedRole, board: Board, *, trace: bool = False) -> Path:
+    """The shared library, from the cache if it is there, that :class:`sim.model.Model` loads."""
+    design = rtlil.convert(_Top(fitted, board), emit_src=False)
+    return verilate(
+        [verilog_file(design), PINS],
+        _CLOCK_LOOP,
+        link=["-shared", "-Wl,-Bsymbolic"],
+        trace=trace,
+        announce=f"Compiling the virtual {board.name} with {fitted.role.name}; it will be cached",
+    )
