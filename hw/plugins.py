@@ -25,7 +25,7 @@ def names(kind: str) -> list[str]:
 
 
 def find(kind: str, spec: str, base: type | None = None) -> Any:
-    """The object that ``spec`` names: an entry point or ``FILE.py:Name``, a subclass of ``base``."""
+    """What ``spec``, an entry point or ``FILE.py:Name``, names: a subclass of any ``base``."""
     file, _, name = spec.rpartition(":")
     if file.endswith(".py"):
         found = getattr(_load_file(Path(file).expanduser().resolve()), name, None)

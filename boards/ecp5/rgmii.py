@@ -37,8 +37,10 @@ class RgmiiPins(wiring.Component):
     tx_data: Signal
     tx_ctl: Signal
 
-    def __init__(self, pins: Any) -> None:
+    def __init__(self, pins: Any, rx_taps: int = RX_MARK, tx_taps: int = TX_MARK) -> None:
         self._pins = pins
+        self._rx_taps = rx_taps
+        self._tx_taps = tx_taps
         receive = {"rx_clk": Out(1), "rx_data": Out(8), "rx_ctl": Out(2)}
         super().__init__({**receive, "tx_data": In(8), "tx_ctl": In(2)})
 
@@ -48,12 +50,12 @@ class RgmiiPins(wiring.Component):
         m.submodules.rx_clk_pin = rx_clk = io.Buffer("i", pins.rx_clk)
         m.d.comb += self.rx_clk.eq(rx_clk.i)
 
-        _receive(m, "rx_data", pins.rx_data, self.rx_data)
-        _receive(m, "rx_ctl", _control(pins, "rx"), self.rx_ctl)
+        _receive(m, "rx_data", pins.rx_data, self.rx_data, self._rx_taps)
+        _receive(m, "rx_ctl", _control(pins, "rx"), self.rx_ctl, self._rx_taps)
         # Data passes through idle delay cells, so that only the taps set it apart from the clock.
         _send(m, "tx_data", pins.tx_data, self.tx_data, 0)
         _send(m, "tx_ctl", _control(pins, "tx"), self.tx_ctl, 0)
-        _send(m, "tx_clk", pins.tx_clk, Const(0b01, 2), TX_MARK)
+        _send(m, "tx_clk", pins.tx_clk, Const(0b01, 2), self._tx_taps)
         return m
 
 
@@ -66,11 +68,11 @@ def _delay(source: Value, sink: Value, count: int) -> Instance:
     return Instance("DELAYG", p_DEL_MODE="SCLK_ALIGNED", p_DEL_VALUE=count, i_A=source, o_Z=sink)
 
 
-def _receive(m: Module, name: str, port: Any, edges: Value) -> None:
+def _receive(m: Module, name: str, port: Any, edges: Value, count: int) -> None:
     m.submodules[f"{name}_pins"] = pins = io.Buffer("i", port)
     delayed = Signal(len(port), name=f"{name}_delayed")
     for bit in range(len(port)):
-        m.submodules[f"{name}_delay{bit}"] = _delay(pins.i[bit], delayed[bit], RX_MARK)
+        m.submodules[f"{name}_delay{bit}"] = _delay(pins.i[bit], delayed[bit], count)
         m.submodules[f"{name}_register{bit}"] = Instance(
             "IDDRX1F",
             i_SCLK=ClockSignal("eth_rx"),

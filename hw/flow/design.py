@@ -50,9 +50,10 @@ class Design:
 
         rtlil = _SOURCE.sub(number, rtlil)
         kind, size = platform.device.removeprefix("LFE5").lower().split("-")
+        package = platform.package.replace("BG", "CABGA").replace("MG", "CSFBGA")
         chip = (
             f"--{'' if kind == 'u' else kind + '-'}{size.removesuffix('f')}k",
-            f"--package={'CSFBGA' if platform.package[0] == 'M' else 'CABGA'}{platform.package[2:]}",
+            f"--package={package}",
             f"--speed={platform.speed}",
             *options,
         )
