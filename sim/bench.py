@@ -1,15 +1,12 @@
 """The public face of cocotb benches: :func:`run_bench` outside the simulator, :class:`Bench` in."""
 
-import json
-import os
-from pathlib import Path
 from typing import Any, Self
 
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, Timer
 
 from sim.payload import pack, unpack
-from sim.runner import SETUP_VARIABLE, run_bench
+from sim.runner import bench_setup, run_bench
 from sim.streams import Sink, Source, StreamPins
 
 __all__ = ["Bench", "Sink", "Source", "run_bench"]
@@ -21,7 +18,7 @@ class Bench:
     """A component under test. Ports go by their Amaranth paths, such as ``"rx.payload"``."""
 
     def __init__(self, dut: Any) -> None:
-        setup = json.loads(Path(os.environ[SETUP_VARIABLE]).read_text())
+        setup = bench_setup()
         self.dut = dut
         #: What was given to :func:`run_bench` as ``parameters``.
         self.parameters: dict[str, Any] = setup["parameters"]

@@ -25,7 +25,7 @@ from sim.verilate import verilate
 from sim.verilog import verilog_file
 
 Simulator = Literal["icarus", "verilator"]
-SETUP_VARIABLE = "NACRE_BENCH"
+_SETUP_VARIABLE = "NACRE_BENCH"
 
 _DUMP = """module dump;
   initial if ($test$plusargs("trace")) begin $dumpfile("dump.vcd"); $dumpvars(0, top); end
@@ -128,6 +128,10 @@ def run_verilog_bench(
         return _outcomes(folder / "results.xml")
 
     outcomes = simulate(names, trace=False)
+    # A model's own check ends the simulation, and cocotb can only say that it ended.
+    fatal = re.search(
+        r"^FATAL: \S+ (.*)", (folder / "bench.log").read_text("latin-1"), re.MULTILINE
+    )
     ran = {*outcomes, *(name.split("/")[0] for name in outcomes)}
     if not ran or not ran.issuperset(names):
         absent = ", ".join(name for name in names if name not in ran) or "any test"
@@ -137,10 +141,16 @@ def run_verilog_bench(
         first = next(iter(failed))
         simulate(list(outcomes)[: list(outcomes).index(first) + 1], trace=True)
         raise AssertionError(
-            f"{len(failed)} of {len(outcomes)} tests failed, first {first}: {failed[first]}\n"
+            f"{len(failed)} of {len(outcomes)} tests failed, first {first}: "
+            f"{fatal[1] if fatal else failed[first]}\n"
             f"waveform: {folder / 'dump.vcd'}\nlog: {folder / 'bench.log'}"
         )
     shutil.rmtree(folder)
+
+
+def bench_setup() -> dict[str, Any]:
+    """Inside the simulator: the ``setup`` that the bench was started with."""
+    return json.loads(Path(os.environ[_SETUP_VARIABLE]).read_text())
 
 
 def _environment(bench: Path, names: Sequence[str], seed: int, folder: Path) -> dict[str, str]:
@@ -155,7 +165,7 @@ def _environment(bench: Path, names: Sequence[str], seed: int, folder: Path) -> 
         "COCOTB_TEST_MODULES": bench.stem,
         "COCOTB_RANDOM_SEED": str(seed),
         "COCOTB_RESULTS_FILE": str(folder / "results.xml"),
-        SETUP_VARIABLE: str(folder / "setup.json"),
+        _SETUP_VARIABLE: str(folder / "setup.json"),
     }
     if names:
         environment["COCOTB_TEST_FILTER"] = rf"\.({'|'.join(map(re.escape, names))})(/|$)"
