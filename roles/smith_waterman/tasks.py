@@ -13,7 +13,7 @@ LETTERS = "ACGTN"
 N = LETTERS.index("N")
 #: Spare bytes at the end of ``Tasks.bases``, so that any sequence can be read in whole blocks.
 PADDING = 64
-MAX_LENGTH = 1_000_000
+MAX_LENGTH = 10_000_000
 
 #: BWA-MEM's defaults for the arguments of ``ksw_extend2``.
 DEFAULTS = {

@@ -1,0 +1,82 @@
+"""What the worker process does: it reads one chunk, aligns another and sends a third, at once."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from ..inputs import Source
+from .library import Mem
+from .options import Options
+from .reads import Record, read_chunks, split_interleaved
+from .worker import Send
+
+_REPORT_SECONDS = 0.2
+
+
+class Position(NamedTuple):
+    """Reads aligned so far, and about how many bytes of the input files they took."""
+
+    reads: int
+    input_bytes: int
+
+
+def run_pipeline(
+    send: Send,
+    shim: str,
+    library: str,
+    index: str,
+    sources: Sequence[Source],
+    options: Options,
+    sockets: Sequence[int],
+) -> None:
+    """Sends the ``@SQ`` lines, once index and first chunk are read; then SAM, and positions."""
+    chunks = read_chunks(sources, options.chunk_bases)
+    read = Position(0, 0)
+
+    def read_chunk() -> list[Record]:
+        nonlocal read
+        chunk = next(chunks, [])
+        read = Position(read.reads + len(chunk), sum(source.position for source in sources))
+        return chunk
+
+    def report() -> None:
+        done = mem.reads_done
+        send(Position(done, read.input_bytes * done // max(read.reads, 1)))
+
+    def keep_reporting() -> None:
+        while True:
+            time.sleep(_REPORT_SECONDS)
+            with reporting:
+                report()
+
+    helpers, reporting = ThreadPoolExecutor(2), threading.Lock()
+    upcoming = helpers.submit(read_chunk)
+    mem = Mem(shim, library, index, options, sockets)
+    upcoming.result()
+    send(mem.contigs)
+    threading.Thread(target=keep_reporting, daemon=True).start()
+    sending = None
+    while chunk := upcoming.result():
+        upcoming = helpers.submit(read_chunk)
+        if options.interleaved:
+            sam = _align_interleaved(mem, chunk)
+        else:
+            sam = mem.align(chunk, paired=len(sources) == 2)
+        if sending:
+            sending.result()
+        sending = helpers.submit(send, b"".join(sam))
+    if sending:
+        sending.result()
+    reporting.acquire()  # for good: this report is the last
+    report()
+
+
+def _align_interleaved(mem: Mem, chunk: Sequence[Record]) -> list[bytes]:
+    sam = [b""] * len(chunk)
+    for places, paired in zip(split_interleaved(chunk), (False, True), strict=True):
+        aligned = mem.align([chunk[place] for place in places], paired)
+        for place, lines in zip(places, aligned, strict=True):
+            sam[place] = lines
+    return sam
