@@ -47,6 +47,8 @@ TAG = Format(
     Field("last", 1, "1 in a reply's final fragment, else 0"),
 )
 
+REFUSAL = Format(Field("sequence", 2, "the low bits of the refused datagram's `sequence`"))
+
 STATUS = Format(
     Field("owner", 4, "the `client` of the open session, or 0"),
     Field("expected", 4, "the `sequence` that the board takes next"),

@@ -20,8 +20,6 @@ RECORD = Format(
     Field("netmask", 4, "its subnet's mask"),
     Field("gateway", 4, "the router to other subnets, or 0.0.0.0 for none"),
     Field("key", 16, "the tenant's key"),
-    Field("rx_delay", 1, "delay at the receiving pins, in the chip's taps"),
-    Field("tx_delay", 1, "delay of the transmit clock, in the chip's taps"),
 )
 
 ROM_BYTES = 2048
@@ -31,15 +29,13 @@ PLACEHOLDER = random.Random(RECORD_VERSION).randbytes(ROM_BYTES)
 
 @dataclass(frozen=True)
 class Record:
-    """A board's addresses, key and pin delays."""
+    """A board's addresses and key."""
 
     mac: bytes
     ip: IPv4Address
     netmask: IPv4Address
     gateway: IPv4Address
     key: bytes = field(repr=False)
-    rx_delay: int = 0
-    tx_delay: int = 0
 
     def __post_init__(self) -> None:
         for name in ("mac", "key"):
@@ -53,6 +49,8 @@ class Record:
     def pack(self) -> bytes:
         """The record's bytes. As one big-endian number they are the value of ``Shell.record``."""
         addresses = {name: int(getattr(self, name)) for name in ("ip", "netmask", "gateway")}
+        if not addresses["gateway"]:
+            addresses["netmask"] = 0  # With no router, every peer is looked for on the link.
         return RECORD.pack(**{**vars(self), **addresses}, version=RECORD_VERSION)
 
     def image(self) -> bytes:
@@ -63,7 +61,7 @@ class Record:
 class RecordRom(wiring.Component):
     """Holds the record in one block RAM, and shifts it out to ``record`` after reset.
 
-    ``loaded`` rises after 40 cycles, sooner than any frame can arrive.
+    ``loaded`` rises after 37 cycles, sooner than any frame can arrive.
     """
 
     def __init__(self, image: bytes = PLACEHOLDER) -> None:

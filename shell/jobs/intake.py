@@ -1,0 +1,145 @@
+"""Judges each request datagram, and keeps the session."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.build import Platform
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.format import Format
+from hw.headers import Parser
+from hw.pipeline import Pipeline, registered
+from hw.stream import packet_stream
+from shell.net.formats import ENVELOPE, flags
+from shell.protocol import PORT, REFUSAL, REQUEST, VERSION, Command
+
+EVENTS = flags("other_port", "bad_version", "bad_key", "refused")
+PEER = data.StructLayout({"ip": 32, "port": 16})
+#: A datagram that is owed an answer of its own: a report, or else a refusal.
+QUESTION = data.StructLayout({"peer": PEER, "report": 1, "refusal": REFUSAL.layout})
+SESSION = data.StructLayout({"peer": PEER, "owner": 32, "expected": 32, "release": 16})
+_HEADER = Format(*ENVELOPE.fields.values(), *REQUEST.fields.values())
+
+
+class Intake(wiring.Component):
+    """Takes the datagrams that carry the key and the next number, and refuses or drops the rest.
+
+    Payloads go to ``o`` without waiting, and are followed by ``taken`` or ``discard``. To open or
+    close a session it holds ``stop`` until ``stopped``, and then pulses ``restart``; ``session``
+    changes with that pulse. A datagram takes 8 cycles more than its bytes.
+    """
+
+    key: Signal
+    i: Any
+    o: Any
+    question: Any
+    session: Any
+    events: Any
+    taken: Signal
+    discard: Signal
+    replay: Signal
+    stop: Signal
+    stopped: Signal
+    restart: Signal
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "key": In(128),
+                "i": In(packet_stream()),
+                "o": Out(packet_stream()),
+                "question": Out(stream.Signature(QUESTION)),
+                "session": Out(SESSION),
+                "events": Out(EVENTS),
+                "stopped": In(1),
+                **dict.fromkeys(("taken", "discard", "replay", "stop", "restart"), Out(1)),
+            }
+        )
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.submodules.parser = parser = Parser(_HEADER)
+        wiring.connect(m, wiring.flipped(self.i), parser.i)
+        header, session = parser.header, self.session
+        peer = Cat(header.peer, header.peer_port)
+        is_open, copying, overflow = Signal(), Signal(), Signal()
+        expected = Signal.like(session.expected)
+        m.d.comb += session.expected.eq(expected)
+
+        def has(command: Command) -> Value:
+            return header.flags[command.bit_length() - 1]
+
+        check = Pipeline(m, parsed=parser.valid & ~registered(m, parser.valid))
+        check.step(
+            key=Cat(header.key[n : n + 32] == self.key[n : n + 32] for n in range(0, 128, 32)),
+            port=header.port == PORT,
+            readable=~parser.short & (header.version == VERSION),
+            in_order=header.sequence == expected,
+            owns=header.client == session.owner,
+        )
+        check.step(
+            trusted=check.port & check.readable & check.key.all(),
+            acceptable=check.in_order
+            & (has(Command.OPEN) | check.owns & is_open)
+            & ~has(Command.QUERY),
+        )
+
+        strobes = (parser.done, self.taken, self.discard, self.replay, self.restart, self.events)
+        m.d.sync += [strobe.eq(0) for strobe in strobes]
+        m.d.sync += [
+            self.o.valid.eq(parser.o.valid & copying),
+            self.o.p.data.eq(parser.o.p.data),
+            self.o.p.last.eq(parser.o.p.last & has(Command.LAST)),
+            overflow.eq(overflow & parser.valid | self.o.valid & ~self.o.ready),
+        ]
+        m.d.comb += parser.o.ready.eq(copying)
+        with m.If(self.question.ready):
+            m.d.sync += self.question.valid.eq(0)
+        with m.If(~self.question.valid):
+            m.d.sync += self.question.payload.eq(Cat(peer, has(Command.QUERY), header.sequence))
+        with m.If(self.taken):
+            m.d.sync += [expected.eq(expected + 1), session.release.eq(header.release)]
+        with m.If(self.restart):
+            m.d.sync += [
+                is_open.eq(has(Command.OPEN)),
+                session.peer.eq(peer),
+                session.release.eq(0),
+            ]
+            m.d.sync += session.owner.eq(Mux(has(Command.OPEN), header.client, 0))
+
+        with m.FSM():
+            with m.State("header"), m.If(check.parsed):
+                with m.If(~check.trusted):
+                    m.d.sync += [
+                        self.events.other_port.eq(~check.port),
+                        self.events.bad_version.eq(check.port & ~check.readable),
+                        self.events.bad_key.eq(check.port & check.readable),
+                        parser.done.eq(1),
+                    ]
+                with m.Elif(~check.acceptable):
+                    m.next = "answer"
+                with m.Elif(has(Command.OPEN) | has(Command.CLOSE)):
+                    m.d.sync += self.stop.eq(1)
+                    m.next = "restart"
+                with m.Else():
+                    m.d.sync += copying.eq(1)
+                    m.next = "payload"
+            with m.State("payload"), m.If(~parser.more & ~self.o.valid):
+                m.d.sync += [copying.eq(0), self.discard.eq(overflow)]
+                with m.If(overflow):
+                    m.next = "answer"
+                with m.Else():
+                    m.d.sync += [self.taken.eq(1), self.replay.eq(has(Command.REPLAY))]
+                    m.d.sync += parser.done.eq(1)
+                    m.next = "header"
+            with m.State("restart"), m.If(self.stopped):
+                m.d.sync += [self.taken.eq(1), self.restart.eq(1), parser.done.eq(1)]
+                m.next = "header"
+            with m.State("answer"), m.If(~self.question.valid):
+                m.d.sync += [self.question.valid.eq(1), parser.done.eq(1)]
+                m.d.sync += self.events.refused.eq(~has(Command.QUERY))
+                m.next = "header"
+        with m.If(self.restart):
+            m.d.sync += self.stop.eq(0)
+        return m

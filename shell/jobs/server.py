@@ -1,0 +1,101 @@
+"""The job protocol's server: datagrams on one side, the role's messages on the other."""
+
+from typing import Any
+
+from amaranth import Module, ResetInserter, Signal
+from amaranth.build import Platform
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.fifo import PacketFifo
+from hw.pipeline import registered
+from hw.stream import moves, packet_stream
+from shell.jobs.fragments import Fragmenter
+from shell.jobs.intake import EVENTS, Intake
+from shell.jobs.outlet import PROGRESS, Outlet
+
+
+class JobServer(wiring.Component):
+    """Serves one session at a time, as docs/protocol.md describes.
+
+    ``received`` and ``send`` carry UDP datagrams in envelopes. ``restart`` pulses when a session
+    opens or closes; from the next cycle, ``reply`` must offer nothing of the old one. The body of a
+    report comes from ``report`` after ``start_report``. With ``replay``, replies are kept until
+    the client releases them.
+    """
+
+    key: Signal
+    received: Any
+    send: Any
+    request: Any
+    reply: Any
+    report: Any
+    events: Any
+    restart: Signal
+    start_report: Signal
+
+    def __init__(self, request_bytes: int, reply_bytes: int, *, replay: bool) -> None:
+        self.request_bytes, self.reply_bytes, self.replay = request_bytes, reply_bytes, replay
+        super().__init__(
+            {
+                "key": In(128),
+                **dict.fromkeys(("received", "reply", "report"), In(packet_stream())),
+                **dict.fromkeys(("send", "request"), Out(packet_stream())),
+                **dict.fromkeys(("restart", "start_report"), Out(1)),
+                "events": Out(EVENTS),
+            }
+        )
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.submodules.intake = intake = Intake()
+        m.submodules.outlet = outlet = Outlet()
+        per_session: Any = ResetInserter(intake.restart)
+        m.submodules.requests = requests = per_session(PacketFifo(self.request_bytes))
+        m.submodules.fragmenter = fragmenter = per_session(Fragmenter())
+        m.submodules.replies = replies = per_session(
+            PacketFifo(self.reply_bytes, retain=self.replay)
+        )
+
+        wiring.connect(m, wiring.flipped(self.received), intake.i)
+        wiring.connect(m, intake.o, requests.i)
+        wiring.connect(m, requests.o, wiring.flipped(self.request))
+        wiring.connect(m, wiring.flipped(self.reply), fragmenter.i)
+        wiring.connect(m, fragmenter.o, replies.i)
+        wiring.connect(m, replies.o, outlet.fragments)
+        wiring.connect(m, intake.question, outlet.question)
+        wiring.connect(m, wiring.flipped(self.report), outlet.report)
+        wiring.connect(m, outlet.o, wiring.flipped(self.send))
+
+        consumed, elapsed = (Signal(PROGRESS[n].width, name=n) for n in ("consumed", "elapsed"))
+        started = Signal()
+        consuming = registered(m, moves(self.request) & ~intake.restart, "consuming")
+        m.d.sync += started.eq(started | intake.o.valid)
+        with m.If(consuming):
+            m.d.sync += consumed.eq(consumed + 1)
+        with m.If(started):
+            m.d.sync += elapsed.eq(elapsed + 1)
+        with m.If(intake.restart):
+            m.d.sync += [each.eq(0) for each in (consumed, elapsed, started)]
+
+        m.d.comb += [
+            intake.key.eq(self.key),
+            intake.stopped.eq(outlet.stopped),
+            requests.commit.eq(intake.taken),
+            requests.discard.eq(intake.discard),
+            replies.commit.eq(fragmenter.finished),
+            replies.release.eq(intake.session.release),
+            replies.rewind.eq(outlet.rewind),
+            outlet.session.eq(intake.session),
+            outlet.progress.consumed.eq(consumed),
+            outlet.progress.elapsed.eq(elapsed),
+            outlet.progress.replies.eq(fragmenter.replies),
+            outlet.news.eq(intake.taken | consuming),
+            outlet.queued.eq(fragmenter.finished),
+            outlet.replay.eq(intake.replay & self.replay),
+            outlet.stop.eq(intake.stop),
+            self.restart.eq(intake.restart),
+            self.start_report.eq(outlet.start_report),
+            self.events.eq(intake.events),
+        ]
+        return m

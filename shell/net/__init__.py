@@ -1,0 +1,1 @@
+"""The network stack: RGMII, the MAC, ARP, IPv4, ICMP echo and UDP."""
