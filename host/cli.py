@@ -25,6 +25,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         text = inspect.getdoc(declare) or ""
         subparser = subparsers.add_parser(name, help=text.partition("\n")[0], description=text)
         subparser.set_defaults(run=declare(subparser))
+        if name in argv[:1] and (rewrite := subparser.get_default("rewrite")):
+            argv = [name, *rewrite(list(argv[1:]))]
     return parser.parse_args(argv or ["--help"])
 
 

@@ -1,0 +1,88 @@
+"""The client's CPU time for each full datagram, against a responder that does no work.
+
+The responder is another process on loopback, so the time includes the kernel's delivery to it.
+"""
+
+import multiprocessing
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import host
+from shell.protocol import (
+    COUNTERS,
+    PAYLOAD_BYTES,
+    REQUEST,
+    STATUS,
+    TAG,
+    VERSION,
+    Answer,
+    Command,
+    Description,
+)
+from sim.info import BoardInfo
+
+#: Full frames in a second of gigabit Ethernet, with preamble and gap.
+LINE_RATE = 1e9 / 8 / 1538
+BATCH, BATCHES = 1000, 200
+
+
+def _respond(port: socket.socket, stateless: bool) -> None:
+    """Echoes one-datagram messages, trusting that none is lost."""
+    description = Description("none", "echo", {}, 125.0, stateless, 32768, 32768, 1)
+    report = bytes(COUNTERS.size) + description.encode()
+    fragment, owner, expected, consumed, replies = int(Answer.FRAGMENT), 0, 0, 0, 0
+    while True:
+        datagram, peer = port.recvfrom(2048)
+        _, _, client, sequence, _, command = REQUEST.struct.unpack_from(datagram)
+        body, flags = datagram[REQUEST.size :], 0
+        if body:
+            consumed += len(body)
+            body, flags = body + TAG.struct.pack(replies, 0, 1), fragment
+            replies += 1
+        elif command == Command.QUERY:
+            body, flags, sequence = report, Answer.REPORT, expected - 1
+        else:
+            owner = 0 if command == Command.CLOSE else client
+        expected = sequence + 1
+        status = STATUS.struct.pack(owner, expected, consumed, 0, replies & 0xFFFF, flags, VERSION)
+        port.sendto(body + status, peer)
+
+
+def _run(stateless: bool) -> tuple[float, float]:
+    """Seconds of CPU, in all threads, and of the wall clock, for one datagram each way."""
+    requests = host.Batch.of_rows(np.ones((BATCH, PAYLOAD_BYTES), np.uint8))
+    with socket.socket(type=socket.SOCK_DGRAM) as port, tempfile.TemporaryDirectory() as folder:
+        port.bind(("127.0.0.1", 0))
+        info = Path(folder, "board.json")
+        BoardInfo("127.0.0.1", port.getsockname()[1], bytes(16)).write(info)
+        responder = multiprocessing.Process(target=_respond, args=(port, stateless), daemon=True)
+        responder.start()
+        try:
+            with host.connect(info) as node:
+                cpu, wall = time.process_time(), time.perf_counter()
+                count = sum(map(len, node.map([requests] * BATCHES)))
+                return (time.process_time() - cpu) / count, (time.perf_counter() - wall) / count
+        finally:
+            responder.kill()
+            responder.join()
+
+
+def measure() -> dict[str, float | str]:
+    figures: dict[str, float | str] = {}
+    for kind, stateless in (("stateless", True), ("stateful", False)):
+        cpu, wall = _run(stateless)
+        figures |= {
+            f"client, {kind}: CPU for a full datagram each way (us)": round(cpu * 1e6, 2),
+            f"client, {kind}: share of a core for a full link (%)": round(100 * cpu * LINE_RATE),
+            f"client, {kind}: over loopback (datagrams/s each way)": round(1 / wall),
+        }
+    return figures
+
+
+if __name__ == "__main__":
+    for name, value in measure().items():
+        print(f"{name}: {value}")

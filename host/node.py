@@ -1,0 +1,191 @@
+"""A board in use, shared by any number of threads."""
+
+import select
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from typing import Self
+
+import numpy as np
+
+from host.batch import Batch
+from host.handshake import close_session
+from host.link import Link
+from host.replies import Job
+from host.session import MAX_PROBE_SECONDS, Session, SessionLost
+from hw.errors import NacreError
+from shell.protocol import PAYLOAD_BYTES
+
+SHELL_MHZ = 125.0
+PROGRESS_SECONDS = 0.1
+
+Progress = Callable[[int], object]
+
+
+class Node:
+    """Runs batches of messages through a board's role. :func:`host.connect` makes one.
+
+    One thread of its own does all the sending and receiving. Once the board has failed, every call
+    raises :class:`NacreError`.
+    """
+
+    #: A message or a reply of up to this many bytes takes one datagram.
+    payload_bytes = PAYLOAD_BYTES
+
+    def __init__(
+        self, name: str, link: Link, session: Session, timeout: float, resources: ExitStack
+    ) -> None:
+        self.name = name
+        self.board = session.board.board
+        self.role = session.board.role
+        self.parameters = session.board.parameters
+        self.clock_mhz = session.board.clock_mhz
+        self._link, self._session, self._resources = link, session, resources
+        # Silence is counted in probes, so that a pause of this process is not held against the board.
+        self._patience = timeout
+        self._lock = threading.Lock()
+        self._submitted: deque[Job] = deque()
+        self._running: deque[Job] = deque()
+        self._failure: BaseException | None = None
+        self._bell, self._ringer = map(resources.enter_context, socket.socketpair())
+        self._ringer.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name=f"nacre {name}", daemon=True)
+        self._thread.start()
+
+    def submit(self, requests: Batch, progress: Progress | None = None) -> Future[Batch]:
+        """Starts a batch, after those already submitted. Its arrays are not copied.
+
+        ``progress`` is called, on the node's thread, with the number of requests newly answered.
+        """
+        job = Job(requests, progress)
+        job.future.set_running_or_notify_cancel()
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            if len(requests):
+                self._submitted.append(job)
+                self._ring()
+            else:
+                job.future.set_result(requests)
+        return job.future
+
+    def call(self, requests: Batch, progress: Progress | None = None) -> Batch:
+        """One reply for each request, in order."""
+        return self.submit(requests, progress).result()
+
+    def map(
+        self, batches: Iterable[Batch], ahead: int = 3, progress: Progress | None = None
+    ) -> Iterator[Batch]:
+        """The replies to each batch, with ``ahead`` more in flight to keep the link full."""
+        futures: deque[Future[Batch]] = deque()
+        for batch in batches:
+            futures.append(self.submit(batch, progress))
+            if len(futures) > ahead:
+                yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()
+
+    def cycles(self) -> int:
+        """Cycles of the role's clock from the first request to the last reply, by the board."""
+        return round(self._session.elapsed * self.clock_mhz / SHELL_MHZ)
+
+    def retries(self) -> dict[str, int]:
+        """Datagrams ``resent``, requests ``rerun`` and ``replays`` asked for, all from losses."""
+        session = self._session
+        return {
+            "resent": session.sender.resent,
+            "rerun": session.reruns,
+            "replays": session.replays,
+        }
+
+    def close(self) -> None:
+        """Abandons unfinished batches, frees the board, and stops it if it is a virtual one."""
+        with self._resources:
+            with self._lock:
+                if not self._failure:
+                    self._failure = NacreError(f"the connection to {self.name} is closed")
+                    self._ring()
+            self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _ring(self) -> None:
+        with suppress(BlockingIOError):  # it is ringing already
+            self._ringer.send(b"\0")
+
+    def _run(self) -> None:
+        failure = None
+        try:
+            self._exchange()
+        except SessionLost as cause:
+            failure = NacreError(f"lost {self.name}: {cause}")
+        except OSError as error:
+            cause = error.strerror or f"no answer for {self._patience:g} s"
+            failure = NacreError(f"lost {self.name}: {cause}; nacre doctor may tell why")
+        except BaseException as error:
+            failure = error
+        with self._lock:
+            self._failure = self._failure or failure
+        for job in (*self._running, *self._submitted):
+            job.future.set_exception(self._failure)
+        if self._session.unanswered * MAX_PROBE_SECONDS < self._patience:
+            close_session(self._link, self._session.sender)
+
+    def _exchange(self) -> None:
+        link, session, running = self._link, self._session, self._running
+        bell = self._bell.fileno()
+        poller = select.poll()
+        poller.register(link.socket, select.POLLIN)
+        poller.register(bell, select.POLLIN)
+        report_at = heard_at = time.monotonic()
+        while not self._failure:
+            while self._submitted:
+                running.append(self._submitted.popleft())
+                session.jobs.append(running[-1])
+            datagrams = link.receive()
+            now = time.monotonic()
+            if datagrams:
+                session.receive(datagrams, now)
+            link.send(session.transmit(now))
+
+            while running and running[0].answered == len(running[0].replies):
+                _finish(running[0])
+                running.popleft()
+            if now >= report_at:
+                report_at = now + PROGRESS_SECONDS
+                for job in running:
+                    if not job.started:
+                        break
+                    _report(job)
+
+            if not running:  # a board may be away for as long as nobody needs it
+                session.unanswered = 0
+            if not session.unanswered:
+                heard_at = now
+            elif min(now - heard_at, session.unanswered * MAX_PROBE_SECONDS) > self._patience:
+                raise TimeoutError
+            if not datagrams:
+                ready = poller.poll(max(1000 * (session.deadline - now), 0))
+                if (bell, select.POLLIN) in ready:
+                    self._bell.recv(4096)
+
+
+def _report(job: Job) -> None:
+    count, job.reported = job.answered - job.reported, job.answered
+    if job.progress and count:
+        job.progress(count)
+
+
+def _finish(job: Job) -> None:
+    _report(job)
+    offsets = np.cumsum([0, *map(len, job.replies)])
+    data = np.frombuffer(bytearray().join(job.replies), np.uint8)
+    job.future.set_result(Batch(data, offsets))

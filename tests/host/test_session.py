@@ -1,0 +1,123 @@
+"""The client's rules, against a model of the board in simulated time."""
+
+import hashlib
+import random
+
+import pytest
+
+from host import Batch
+from host.session import SessionLost
+from hw.errors import NacreError
+from shell.protocol import LEASE_SECONDS, PAYLOAD_BYTES, REQUEST
+from tests.host.model_board import ModelBoard, Rig
+
+KINDS = pytest.mark.parametrize("stateless", [True, False], ids=["stateless", "stateful"])
+PACES = pytest.mark.parametrize("pace", [12e-6, 20e-3], ids=["real", "virtual"])
+SIZES = [1, 2, 40, 700, PAYLOAD_BYTES, PAYLOAD_BYTES + 1, 2 * PAYLOAD_BYTES, 12_000]
+
+
+def make_role(stateless):
+    """Its replies have lengths unlike its requests', and with state depend on all before."""
+    history = hashlib.shake_128()
+
+    def role(request):
+        digest = hashlib.shake_128() if stateless else history
+        digest.update(request)
+        return digest.digest(SIZES[digest.digest(1)[0] % len(SIZES)])
+
+    return role
+
+
+def full_datagrams(count):
+    return Batch.of(random.Random(index).randbytes(PAYLOAD_BYTES) for index in range(count))
+
+
+def with_payload(rig):
+    return sum(len(datagram) > REQUEST.size for datagram in rig.sent)
+
+
+@KINDS
+@PACES
+@pytest.mark.parametrize("rate", [0.05, 0.25])
+def test_faults_leave_replies_complete_and_in_order(stateless, pace, rate):
+    for seed in range(20):
+        rng = random.Random(seed)
+        batches = [
+            [rng.randbytes(rng.choice(SIZES)) for _ in range(rng.randint(1, 15))] for _ in range(3)
+        ]
+        start = 2**32 - rng.randrange(1, 100)  # the sequence numbers wrap
+        board = ModelBoard(make_role(stateless), stateless, rng.choice([2048, 32768]), start)
+        rig = Rig(board, pace, faults=(rate, rate, rate), seed=seed)
+        reference = make_role(stateless)
+        expected = [list(map(reference, batch)) for batch in batches]
+        assert rig.run(*map(Batch.of, batches)) == expected, f"seed {seed}"
+
+
+@KINDS
+@PACES
+def test_a_clean_link_is_kept_full_and_nothing_is_sent_twice(stateless, pace):
+    rig = Rig(ModelBoard(bytes, stateless, 32768), pace)
+    rig.run(full_datagrams(1000))
+    assert with_payload(rig) == 1000
+    assert len(rig.sent) < 1020
+    assert rig.now < 1030 * pace
+
+
+@KINDS
+@PACES
+def test_repeated_datagrams_cause_no_retries(stateless, pace):
+    rig = Rig(ModelBoard(bytes, stateless, 32768), pace, faults=(0, 0.2, 0))
+    rig.run(full_datagrams(500))
+    assert with_payload(rig) == 500
+
+
+@KINDS
+@PACES
+def test_losses_cause_no_storm(stateless, pace):
+    rig = Rig(ModelBoard(bytes, stateless, 32768), pace, faults=(0.05, 0.05, 0.05))
+    rig.run(full_datagrams(1000))
+    assert len(rig.sent) < 2500
+
+
+@KINDS
+def test_a_busy_role_is_only_probed_and_the_lease_is_kept(stateless):
+    board = ModelBoard(bytes, stateless)
+    rig, minute = Rig(board), 60
+    board.stalled = True
+    rig.at(minute, setattr, board, "stalled", False)
+    rig.run(full_datagrams(50))
+    assert with_payload(rig) == 50
+    assert 2 * minute / LEASE_SECONDS < len(rig.sent) - 50 < 5 * minute
+
+
+def test_the_lease_is_kept_while_a_long_reply_arrives():
+    rig = Rig(ModelBoard(lambda _: bytes(500 * PAYLOAD_BYTES), True), pace=20e-3)
+    rig.run(Batch.of([b"?"]))
+    assert len(rig.sent) > 2 * rig.now / LEASE_SECONDS > 5
+
+
+@pytest.mark.parametrize(("owner", "cause"), [(0, "restarted"), (5, "another client")])
+def test_a_lost_session_is_an_error(owner, cause):
+    board = ModelBoard(bytes, False)
+    rig = Rig(board)
+    rig.at(1e-3, setattr, board, "owner", owner)
+    with pytest.raises(SessionLost, match=cause):
+        rig.run(full_datagrams(500))
+
+
+@KINDS
+def test_a_reply_to_no_request_is_an_error(stateless):
+    board = ModelBoard(bytes, stateless)
+    board.asked = 1
+    with pytest.raises(NacreError, match="one packet for each request"):
+        Rig(board).run(Batch.of([b"x"]))
+
+
+@KINDS
+def test_stray_datagrams_change_nothing(stateless):
+    rig, rng = Rig(ModelBoard(bytes, stateless)), random.Random(0)
+    for size in range(60):
+        for ending in (b"", b"\0\1", b"\1\1", b"\2\1"):
+            rig.at(size * 1e-5, rig.session.receive, [rng.randbytes(size) + ending], size * 1e-5)
+    requests = full_datagrams(100)
+    assert Batch.of(rig.run(requests)[0]) == requests
