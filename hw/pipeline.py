@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.hdl import ValueCastable
 
 
@@ -12,6 +12,13 @@ def registered(m: Module, value: Any, name: str = "delayed", *, src_loc_at: int 
     register = Signal(shape, name=name, reset_less=True, src_loc_at=src_loc_at + 1)
     m.d.sync += Value.cast(register).eq(value)
     return register
+
+
+def equal_later(m: Module, a: Any, b: Any) -> Value:
+    """``a == b`` a cycle later, with a register in the middle of the comparison."""
+    differences = Value.cast(a) ^ Value.cast(b)
+    parts = Cat(differences[low : low + 4].any() for low in range(0, len(differences), 4))
+    return ~registered(m, parts, "differs", src_loc_at=1).any()
 
 
 class Pipeline:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 
 from hw.cells.carry import Adder, Comparator
-from hw.cells.ram import Ram
+from hw.cells.ram import WORD_WIDTHS, Ram
 
 
 class _Link(NamedTuple):
@@ -80,8 +80,6 @@ def _comparator(cell: Comparator) -> Module:
 
 
 _ADDRESS_PINS = 14
-#: A DP16KD's word width, by the number of address bits.
-_WORD_WIDTHS = {9: 36, 10: 18, 11: 9, 12: 4, 13: 2, 14: 1}
 
 
 def _pins(prefix: str, value: Value) -> dict[str, Value]:
@@ -92,8 +90,8 @@ def _ram(cell: Ram) -> Module | None:
     if cell.address_bits > _ADDRESS_PINS:
         return None
     m = Module()
-    address_bits = max(cell.address_bits, min(_WORD_WIDTHS))
-    width = _WORD_WIDTHS[address_bits]
+    address_bits = max(cell.address_bits, min(WORD_WIDTHS))
+    width = WORD_WIDTHS[address_bits]
 
     def address(word: Value, byte_enables: int) -> Value:
         low = Const(byte_enables, _ADDRESS_PINS - address_bits)

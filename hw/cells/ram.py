@@ -10,6 +10,15 @@ from amaranth.lib.wiring import In, Out
 from hw.cells.cell import Cell
 from hw.pipeline import registered
 
+#: An 18-kbit block's word width, by the number of its address bits.
+WORD_WIDTHS = {9: 36, 10: 18, 11: 9, 12: 4, 13: 2, 14: 1}
+
+
+def blocks(shape: ShapeLike, address_bits: int) -> int:
+    """How many 18-kbit blocks a :class:`Ram` takes."""
+    within = min(max(address_bits, min(WORD_WIDTHS)), max(WORD_WIDTHS))
+    return -(-Shape.cast(shape).width // WORD_WIDTHS[within]) << max(address_bits - within, 0)
+
 
 class Ram(Cell):
     """One write port, and one read port with the block RAM's own output register.
@@ -54,12 +63,13 @@ class Ram(Cell):
         m.submodules.words = words = memory.Memory(
             shape=self.width, depth=1 << self.address_bits, init=[]
         )
-        write, read = words.write_port(), words.read_port()
+        write, read = words.write_port(), words.read_port(domain="comb")
         m.d.comb += [
             write.en.eq(self.write_enable),
             write.addr.eq(self.write_address),
             write.data.eq(self.write_data),
             read.addr.eq(self.read_address),
-            self.read_data.eq(registered(m, read.data)),
+            # A synchronous port would start undefined in Verilog. Synthesis makes one of this.
+            self.read_data.eq(registered(m, registered(m, read.data))),
         ]
         return m

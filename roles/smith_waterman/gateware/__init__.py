@@ -1,6 +1,6 @@
 """The ``smith_waterman`` role's gateware."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from amaranth import Module, Signal
@@ -11,15 +11,13 @@ from hw.errors import NacreError
 from hw.part import Part
 from hw.pipeline import registered
 from roles.smith_waterman.formats import Limits
-from roles.smith_waterman.gateware import layouts
+from roles.smith_waterman.gateware import layouts, sizing
 from roles.smith_waterman.gateware.cluster import Cluster
 from roles.smith_waterman.gateware.collector import Collector
 from roles.smith_waterman.gateware.distributor import Distributor
 from shell.role import Role
 
 MAX_PES = 128
-#: This many PEs keep up with a gigabit link on short reads.
-_FULL_LINK_PES = 24
 
 
 class SmithWaterman(Role):
@@ -31,7 +29,7 @@ class SmithWaterman(Role):
 
     def __init__(
         self,
-        pes: int = _FULL_LINK_PES,
+        pes: int = layouts.TURNS,
         max_query: int = Limits.max_query,
         max_target: int = Limits.max_target,
         max_score: int = Limits.max_score,
@@ -45,16 +43,17 @@ class SmithWaterman(Role):
 
     @classmethod
     def defaults(cls, part: Part, given: dict[str, Any]) -> dict[str, Any]:
-        return {"pes": _FULL_LINK_PES if part.bram >= 108 else 14}
+        limits = Limits(**{f.name: given[f.name] for f in fields(Limits) if f.name in given})
+        return {"pes": sizing.most_pes(limits, part.bram - (24 if part.bram >= 108 else 12))}
 
     def clock_mhz(self, part: Part) -> float:
-        return 200.0 if part.speed >= 8 else 150.0
+        return 235.0 if part.speed >= 8 else 160.0
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        count = -(-self.pes // layouts.TURNS)
-        m.submodules.distributor = distributor = Distributor(self.limits, count)
-        m.submodules.collector = collector = Collector(count)
+        sizes = sizing.cluster_sizes(self.pes)
+        m.submodules.distributor = distributor = Distributor(self.limits, len(sizes))
+        m.submodules.collector = collector = Collector(len(sizes))
         wiring.connect(m, wiring.flipped(self.request), distributor.i)
         wiring.connect(m, collector.o, wiring.flipped(self.reply))
         m.d.comb += [
@@ -69,8 +68,8 @@ class SmithWaterman(Role):
             value = distributor.scoring[name]
             m.d.sync += weights[name].eq(-value if name in layouts.NEGATED else value)
 
-        for n in range(count):
-            cluster = Cluster(self.limits, len(range(n, self.pes, count)))
+        for n, size in enumerate(sizes):
+            cluster = Cluster(self.limits, size)
             m.submodules[f"cluster{n}"] = cluster
             load = registered(m, distributor.load)
             for strobe in ("query", "target", "header"):

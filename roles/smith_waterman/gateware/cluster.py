@@ -7,10 +7,10 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import wiring
-from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
 from hw.cells.carry import Chains
+from hw.logic import one_of
 from hw.pipeline import Pipeline, registered
 from hw.slice import HalfRateSlice
 from hw.stream import BYTE_BEAT, packet_stream
@@ -41,7 +41,7 @@ class Cluster(wiring.Component):
         self.pes = [ProcessingElement(limits) for _ in range(pes)]
         self.planner = Planner(limits)
         self.scheduler = Scheduler(limits, pes)
-        self.results = Ring(StructLayout({"done": 1, "result": limits.result}), TAG_BITS)
+        self.results = Ring(layouts.outcome(limits), TAG_BITS)
         self._turn = Signal(range(TURNS), reset_less=True)
         self._phase = Signal(TURNS, init=1, reset_less=True)
         super().__init__(
@@ -89,8 +89,8 @@ class Cluster(wiring.Component):
         offers = []
         for n, pe in enumerate(self.pes):
             m.d.comb += pe.collect.eq(self._at(n, stage))
-            offers.append(Mux(pe.collect, pe.summary.as_value(), 0))
-        pairs = {f"pair{n}": reduce(or_, offers[n : n + 2]) for n in range(0, len(offers), 2)}
+            offers.append((pe.collect, pe.summary))
+        pairs = {f"pair{n}": one_of(offers[n : n + 2]) for n in range(0, len(offers), 2)}
         turn = Pipeline(m)
         turn.step(**pairs, pe=(self._turn - stage % TURNS)[: len(self._turn)])
         summary = reduce(or_, (getattr(turn, pair) for pair in pairs))
@@ -155,18 +155,17 @@ class Cluster(wiring.Component):
         write = verdict.begin | verdict.valid & verdict.done
         m.d.comb += self.results.ram.write(verdict.tag, Cat(verdict.done, verdict.result), write)
 
-        size = record_bytes(self.limits.result)
-        index = Signal(range(size))
+        position = Signal(record_bytes(self.limits.result), init=1)  # one-hot
+        result = oldest.p.result.as_value()
         # A cycle old, so that no byte is taken from a read that met the write.
         done = registered(m, oldest.valid & oldest.p.done & ~oldest.ready)
         m.submodules.out = out = HalfRateSlice(BYTE_BEAT)
         wiring.connect(m, out.o, wiring.flipped(self.o))
-        last = index == size - 1
         m.d.comb += [
-            out.i.p.data.eq(oldest.p.result.as_value().word_select(index, 8)),
-            out.i.p.last.eq(last),
+            out.i.p.data.eq(one_of((at, result[8 * n :][:8]) for n, at in enumerate(position))),
+            out.i.p.last.eq(position[-1]),
             out.i.valid.eq(done),
         ]
         with m.If(out.i.valid & out.i.ready):
-            m.d.sync += index.eq(Mux(last, 0, index + 1))
-            m.d.comb += oldest.ready.eq(last)
+            m.d.sync += position.eq(position.rotate_left(1))
+            m.d.comb += oldest.ready.eq(position[-1])

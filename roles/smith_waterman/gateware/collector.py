@@ -1,19 +1,17 @@
 """From results to replies."""
 
-from functools import reduce
-from operator import or_
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Signal
 from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.cells.carry import Chains
+from hw.logic import one_of
 from hw.slice import HalfRateSlice
 from hw.stream import BYTE_BEAT, packet_stream
-from roles.smith_waterman.gateware.distributor import receipt
-from roles.smith_waterman.gateware.layouts import TAG_BITS
+from roles.smith_waterman.gateware.layouts import TAG_BITS, receipt
 from roles.smith_waterman.gateware.ring import Ring
 
 
@@ -53,16 +51,16 @@ class Collector(wiring.Component):
             m.d.sync += receipts.tail.eq(Chains(m).add(receipts.tail, 1, len(receipts.tail)))
         m.d.comb += [self.room.eq(~receipts.full), self.drained.eq(receipts.empty)]
 
-        oldest, offers, valid = receipts.o, [], 0
+        oldest, offers = receipts.o, []
         for n, cluster in enumerate(self.i):
             # The clusters are far away: this halves the distance that a handshake has to cross.
             m.submodules[f"relay{n}"] = relay = HalfRateSlice(BYTE_BEAT)
             wiring.connect(m, wiring.flipped(cluster), relay.i)
             chosen = oldest.p.cluster[n]
             m.d.comb += relay.o.ready.eq(oldest.valid & chosen & out.i.ready)
-            offers.append(Mux(chosen, relay.o.payload.as_value(), 0))
-            valid |= chosen & relay.o.valid
-        beat = BYTE_BEAT(reduce(or_, offers))
+            offers.append((chosen, relay.o))
+        valid = one_of((chosen, offer.valid) for chosen, offer in offers)
+        beat = BYTE_BEAT(one_of((chosen, offer.payload) for chosen, offer in offers))
         m.d.comb += [
             out.i.valid.eq(oldest.valid & valid),
             out.i.p.data.eq(beat.data),

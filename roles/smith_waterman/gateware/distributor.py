@@ -9,15 +9,10 @@ from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
 from hw.cells.carry import Chains, Choice
-from hw.pipeline import registered
+from hw.pipeline import equal_later, registered
 from hw.stream import packet_stream
 from roles.smith_waterman.formats import BASES_PER_GROUP, Limits, record_bytes
 from roles.smith_waterman.gateware import layouts
-
-
-def receipt(clusters: int) -> StructLayout:
-    """Which cluster took a task, one-hot, and whether the task was its request's last."""
-    return StructLayout({"cluster": clusters, "last": 1})
 
 
 class Distributor(wiring.Component):
@@ -46,7 +41,7 @@ class Distributor(wiring.Component):
                 "room": In(1),
                 "drained": In(1),
                 "load": Out(layouts.load(limits)),
-                "receipt": Out(receipt(clusters)),
+                "receipt": Out(layouts.receipt(clusters)),
             }
         )
 
@@ -92,7 +87,7 @@ class Distributor(wiring.Component):
         opening = Signal()
         fewer = Mux(opening, BASES_PER_GROUP + 1, BASES_PER_GROUP)
         left_next = chains.subtract(Choice(opening, length, left), fewer, left.shape())
-        same_scoring = registered(m, scoring == self.scoring)
+        same_scoring = registered(m, equal_later(m, scoring, self.scoring))
 
         m.d.sync += [load.query.eq(0), load.target.eq(0), load.header.eq(0)]
         with m.If(load.query | load.target):
@@ -101,6 +96,8 @@ class Distributor(wiring.Component):
             with m.State("scoring"):
                 read_record(limits.scoring, then="compare")
             with m.State("compare"):
+                m.next = "compare further"
+            with m.State("compare further"):
                 m.next = "drain"
             with m.State("drain"):
                 with m.If(same_scoring):

@@ -53,7 +53,7 @@ def sweep(limits: Limits) -> StructLayout:
     return StructLayout(
         {
             "origin": limits.column_bits,  # the column before the sweep's first
-            "brake": limits.column_bits,  # two columns before its last
+            "brake": limits.column_bits,  # three columns before its last
             "lead": range(TURNS),  # idle columns that make a short row last TURNS cycles
             "base": BASE,  # the target's
             "seed": 1,  # this is row 0, which starts from h0 and reads nothing
@@ -79,3 +79,35 @@ def summary(limits: Limits) -> StructLayout:
             "promise": limits.score_bits,
         }
     )
+
+
+def cell(limits: Limits) -> StructLayout:
+    """A column of a PE's row: H of the row above and E of this one."""
+    return StructLayout({"h": limits.score_bits, "e": limits.score_bits})
+
+
+def header(limits: Limits) -> StructLayout:
+    """What the planner keeps of a task's header, and the task's place among the results."""
+    sizes = {name: limits.task[name].shape for name in ("qlen", "tlen", "w")}
+    return StructLayout({**sizes, "tag": TAG_BITS})
+
+
+def progress(limits: Limits) -> StructLayout:
+    """A task's results so far, and the row that a PE is working on."""
+    return StructLayout(
+        {
+            "row": limits.row_bits,
+            "seed": 1,  # it is row 0
+            "full": 1,  # it runs to the query's end
+            "result": limits.result,
+        }
+    )
+
+
+def outcome(limits: Limits) -> StructLayout:
+    return StructLayout({"done": 1, "result": limits.result})
+
+
+def receipt(clusters: int) -> StructLayout:
+    """Which cluster took a task, one-hot, and whether the task was its request's last."""
+    return StructLayout({"cluster": clusters, "last": 1})

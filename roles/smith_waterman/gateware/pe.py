@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from hw.cells.carry import Chains, Choice
 from hw.cells.ram import Ram
-from hw.pipeline import Pipeline
+from hw.pipeline import Pipeline, equal_later, registered
 from roles.smith_waterman.formats import Limits
 from roles.smith_waterman.gateware import layouts
 
@@ -20,7 +20,7 @@ class ProcessingElement(wiring.Component):
 
     It holds each context's query and latest row, and knows nothing else about a task. A row takes
     a cycle a cell and at least ``TURNS`` cycles, so each ``summary`` stands for at least that
-    long; ``collect`` marks it as read. Latency 11, from a row's last cycle to its summary.
+    long; ``collect`` marks it as read. Latency 10, from a row's last cycle to its summary.
     """
 
     weights: Any
@@ -52,9 +52,8 @@ class ProcessingElement(wiring.Component):
         m = Module()
         cell = self._sweep(m)
 
-        score, write = self.limits.score_bits, self.query_write
-        # The row holds H of the row above and E of this one, as BWA's ``eh`` does.
-        m.submodules.row = row = Ram(StructLayout({"h": score, "e": score}), len(cell.address))
+        write = self.query_write
+        m.submodules.row = row = Ram(layouts.cell(self.limits), len(cell.address))
         m.submodules.query = query = Ram(layouts.GROUP, len(cell.address) - 2)
         m.d.comb += [
             query.write(Cat(write.index, write.context), write.group, write.enable),
@@ -91,7 +90,7 @@ class ProcessingElement(wiring.Component):
 
         m.d.sync += [
             column.eq(Chains(m).add(Choice(turning, waiting.sweep.origin, column), 1, len(column))),
-            braking.eq(~turning & (column == current.sweep.brake)),
+            braking.eq(equal_later(m, column, current.sweep.brake) & ~registered(m, turning)),
             turning.eq(Mux(turning, vacant, braking)),
             running.eq(~turning | ~vacant),
             lead.eq(Mux(turning, waiting.sweep.lead, _count_down(lead))),

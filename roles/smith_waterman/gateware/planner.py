@@ -49,12 +49,10 @@ class Planner(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         limits, load = self.limits, self.load
-        sizes = {name: limits.task[name].shape for name in ("qlen", "tlen", "w")}
-        progress = {"row": limits.row_bits, "seed": 1, "full": 1, "result": limits.result}
-        m.submodules.tasks = tasks = Ram(StructLayout({**sizes, "tag": TAG_BITS}), SEAT.size)
-        m.submodules.states = states = Ram(StructLayout(progress), SEAT.size)
+        m.submodules.tasks = tasks = Ram(layouts.header(limits), SEAT.size)
+        m.submodules.states = states = Ram(layouts.progress(limits), SEAT.size)
         m.submodules.targets = targets = Ram(layouts.GROUP, SEAT.size + len(load.index))
-        header = Cat(*(load.task[name] for name in sizes), self.load_tag)
+        header = Cat(load.task.qlen, load.task.tlen, load.task.w, self.load_tag)
         m.d.comb += [
             tasks.write(self.load_seat, header, load.header),
             targets.write(Cat(load.index, self.load_seat), load.group, load.target),
@@ -180,7 +178,7 @@ class Planner(wiring.Component):
         row.step(end=chains.min(row.end, Cat(row.right, row.begin))[:column])
         row.step(
             span=chains.subtract(row.end, row.start, column),
-            brake=chains.subtract(row.end, 2, column),
+            brake=chains.subtract(row.end, 3, column),
             full=row.end == row.qlen,
             margin=(row.start == 0) & ~row.begin,
         )

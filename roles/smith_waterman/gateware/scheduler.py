@@ -9,7 +9,7 @@ from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
 from hw.cells.ram import Ram
-from hw.pipeline import Pipeline, registered
+from hw.pipeline import Pipeline
 from roles.smith_waterman.formats import Limits
 from roles.smith_waterman.gateware import layouts
 from roles.smith_waterman.gateware.layouts import CONTEXTS, SEAT, TURNS
