@@ -28,9 +28,18 @@ MAX_DESCRIPTION_BYTES = DATAGRAM_BYTES - COUNTERS.size - STATUS.size
 _LARGE_PART_BRAM = 100
 
 
+def _largest_buffers(part: Part) -> tuple[int, int]:
+    return (32768, 16384) if part.bram >= _LARGE_PART_BRAM else (8192, 4096)
+
+
+def most_block_rams(part: Part) -> int:
+    """The block RAMs that a role has to leave for the shell and its record."""
+    return 4 + sum(_largest_buffers(part)) // BANK_BYTES
+
+
 def buffer_sizes(role: Role, part: Part) -> dict[str, int]:
     """The usual ``request_bytes`` and ``reply_bytes``. Only replies that are kept need room."""
-    request_bytes, kept = (32768, 16384) if part.bram >= _LARGE_PART_BRAM else (8192, 4096)
+    request_bytes, kept = _largest_buffers(part)
     return {"request_bytes": request_bytes, "reply_bytes": BANK_BYTES if role.stateless else kept}
 
 
@@ -134,7 +143,7 @@ class Shell(wiring.Component):
 
 
 def attach(m: Module, shell: Shell, role: Role) -> None:
-    """Adds both to ``m``, with the role on the clock of the domain ``role`` and the shell's reset."""
+    """Adds both to ``m``. The role gets the domain ``role``'s clock, and ``role_reset``."""
     m.domains.tenant = tenant = ClockDomain(local=True)
     m.d.comb += [tenant.clk.eq(ClockSignal("role")), tenant.rst.eq(shell.role_reset)]
     m.submodules.shell = shell
