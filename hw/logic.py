@@ -9,5 +9,5 @@ from amaranth import Mux, Value
 
 
 def one_of(choices: Iterable[tuple[Any, Any]]) -> Value:
-    """The value whose flag is set, or 0. At most one may be: there is no priority, so it is flat."""
+    """The value whose flag is set, or 0. At most one may be set: there is no priority."""
     return reduce(or_, (Mux(flag, Value.cast(value), 0) for flag, value in choices))

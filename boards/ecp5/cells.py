@@ -69,7 +69,7 @@ def _comparator(cell: Comparator) -> Module:
     x, y = (cell.b, cell.a) if cell.or_equal else (cell.a, cell.b)
     pairs = [(x[n], y[n]) for n in range(len(x))]
     if x.shape().signed:
-        pairs[-1] = pairs[-1][::-1]
+        pairs[-1] = (y[-1], x[-1])
     links = [
         _Link(lambda x, y, c, d: x and not (y or c or d), (*pairs[0], 1, 1)),
         *(_Link(lambda y, _b, _c, x: x == y, (y, 1, 1, x)) for x, y in pairs[1:]),

@@ -16,6 +16,7 @@ from roles.smith_waterman.gateware.cluster import Cluster
 from roles.smith_waterman.gateware.collector import Collector
 from roles.smith_waterman.gateware.distributor import Distributor
 from shell.role import Role
+from shell.shell import most_block_rams
 
 MAX_PES = 128
 
@@ -44,7 +45,7 @@ class SmithWaterman(Role):
     @classmethod
     def defaults(cls, part: Part, given: dict[str, Any]) -> dict[str, Any]:
         limits = Limits(**{f.name: given[f.name] for f in fields(Limits) if f.name in given})
-        return {"pes": sizing.most_pes(limits, part.bram - (24 if part.bram >= 108 else 12))}
+        return {"pes": sizing.most_pes(limits, part.bram - most_block_rams(part))}
 
     def clock_mhz(self, part: Part) -> float:
         return 235.0 if part.speed >= 8 else 160.0

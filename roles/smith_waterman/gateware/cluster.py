@@ -150,7 +150,7 @@ class Cluster(wiring.Component):
         m.d.comb += planner.i.eq(Cat(turn.valid, turn.begin, turn.context, turn.pe, turn.summary))
 
     def _send_results(self, m: Module) -> None:
-        """A task's place in the ring is marked as not done when it begins, and filled at its end."""
+        """A task's entry in the ring is marked as not done when it begins, and filled later."""
         verdict, oldest = self.planner.o, self.results.o
         write = verdict.begin | verdict.valid & verdict.done
         m.d.comb += self.results.ram.write(verdict.tag, Cat(verdict.done, verdict.result), write)

@@ -76,8 +76,8 @@ class ProcessingElement(wiring.Component):
 
     def _sweep(self, m: Module) -> Pipeline:
         """Step through the columns of one row after another."""
-        waiting = Signal(self.i.p.shape(), reset_less=True)
-        current = Signal(self.i.p.shape(), reset_less=True)
+        waiting: Any = Signal(self.i.p.shape(), reset_less=True)
+        current: Any = Signal(self.i.p.shape(), reset_less=True)
         column = Signal(self.limits.column_bits, reset_less=True)
         lead = Signal(range(layouts.TURNS), reset_less=True)
         vacant, turning = Signal(init=1), Signal(init=1)
@@ -154,7 +154,7 @@ class ProcessingElement(wiring.Component):
 
     def _sum_up(self, m: Module, cell: Pipeline) -> None:
         chains = Chains(m)
-        row = Signal(self.summary.shape(), reset_less=True)
+        row: Any = Signal(self.summary.shape(), reset_less=True)
         column, context = cell.address[: len(row.peak_column)], cell.address[-len(row.context) :]
 
         def or_first(score: Any, so_far: Any) -> tuple[Any, Any]:
@@ -178,7 +178,7 @@ class ProcessingElement(wiring.Component):
         promise = Choice(takes_over, row.final, row.promise)
         m.d.sync += row.promise.eq(chains.add(promise, self.weights.match, len(row.promise)))
 
-        held = Signal.like(row)
+        held: Any = Signal.like(row)
         with m.If(row.valid):
             m.d.sync += held.eq(row)
         with m.Elif(self.collect):

@@ -13,8 +13,8 @@ from amaranth.lib.wiring import In, Out
 from boards.roles import find_board
 from hw.cells.carry import Chains, Choice
 from hw.cells.ram import Ram
-from sim import ecp5
 from sim.bench import Bench, run_bench
+from sim.cells import ecp5_models
 
 EXPECTED = {
     "sum": lambda a, b, c, select: (a if select else c) + b,
@@ -85,7 +85,7 @@ async def words_come_back_two_cycles_later(dut):
 @pytest.fixture(params=["portable", "tuned"])
 def body(request):
     tuned = request.param == "tuned"
-    return {"platform": find_board("colorlight"), "sources": [ecp5.CELLS]} if tuned else {}
+    return {"platform": find_board("colorlight"), "sources": ecp5_models()} if tuned else {}
 
 
 @pytest.mark.parametrize(
