@@ -1,16 +1,17 @@
 """Tasks to requests and replies to results, in the layouts of :mod:`.formats`.
 
-No step loops over tasks or indexes single bases. Sequences are cut into blocks of 32 bases, and
-each block and each task's header gets a *slot* of 16 bytes and a count of those that it uses.
-One masked copy then closes the gaps between the slots.
+No step loops over tasks or indexes single bases: sequences move in blocks of 32 bases, each
+squeezed into one 64-bit word.
 """
 
+import functools
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from amaranth import Shape
 from amaranth.lib.data import StructLayout
 from numpy.typing import NDArray
 
@@ -21,11 +22,26 @@ from .tasks import RESULT, N, Tasks
 
 _BLOCK_BASES = 32
 _BLOCK_GROUPS = _BLOCK_BASES // BASES_PER_GROUP
-_SLOT_BYTES = 2 * _BLOCK_GROUPS
-_SLOT = np.dtype((np.void, _SLOT_BYTES))
-#: Item ``n`` is a slot whose first ``n`` bytes are true.
-_USED = np.tri(_SLOT_BYTES + 1, _SLOT_BYTES, -1, dtype=bool).view(_SLOT).ravel()
 _EACH_BYTE = 0x01010101
+
+# glibc returns freed memory to the kernel unless it has seen a larger block freed, and faulting
+# each batch's temporary arrays in again would take longer than packing. This one is never touched.
+np.empty(12 << 20, np.uint8)
+
+
+@dataclass(frozen=True)
+class _Record:
+    """A layout as plain numbers, which are quicker to ask: each field's offset, width and sign."""
+
+    size: int
+    fields: dict[str, tuple[int, int, bool]]
+
+
+@functools.cache
+def _record(limits: Limits, name: str) -> _Record:
+    layout: StructLayout = getattr(limits, name)
+    fields = {str(key): (f.offset, f.width, Shape.cast(f.shape).signed) for key, f in layout}
+    return _Record(record_bytes(layout), fields)
 
 
 @dataclass(frozen=True)
@@ -89,7 +105,8 @@ def pack(tasks: Tasks, limits: Limits, request_bytes: int) -> Requests:
     if not len(order):
         nothing = np.zeros(0, np.int64)
         return Requests(np.zeros(0, np.uint8), np.zeros(1, np.int64), nothing, order, left_out)
-    scoring = _records(limits.scoring, fields)[order]
+    scoring_record, task_record = _record(limits, "scoring"), _record(limits, "task")
+    scoring = _join(scoring_record, fields)[order]
     if (mixed := scoring.min() != scoring.max()) or len(left_out):
         if mixed:
             by_scoring = np.argsort(scoring, kind="stable")
@@ -97,97 +114,114 @@ def pack(tasks: Tasks, limits: Limits, request_bytes: int) -> Requests:
         needed = "query_start", "qlen", "target_start", "tlen", "w", "h0"
         fields = {name: fields[name][order] for name in needed}
 
-    slots, used, heads, has_n = _sequence_slots(tasks.bases, fields)
-    scoring_bytes, task_bytes = record_bytes(limits.scoring), record_bytes(limits.task)
-    slots.view("<u8")[heads, 0] = _records(limits.task, {**fields, "has_n": has_n})
-    used[heads] = task_bytes
-
-    groups = -(-fields["qlen"] // BASES_PER_GROUP) - (-fields["tlen"] // BASES_PER_GROUP)
+    sequences = _Sequences(tasks.bases, fields)
+    query_bytes, target_bytes = sequences.sizes[0::2], sequences.sizes[1::2]
     starts = np.zeros(len(order) + 1, np.int64)
-    np.cumsum(task_bytes + (groups << has_n), out=starts[1:])
-    most_tasks = max(request_bytes // record_bytes(limits.result), 1)
-    cuts = _cuts(starts, scoring, request_bytes - scoring_bytes, most_tasks)
+    np.cumsum(task_record.size + query_bytes + target_bytes, out=starts[1:])
+    most_tasks = max(request_bytes // _record(limits, "result").size, 1)
+    cuts = _cuts(starts, scoring, request_bytes - scoring_record.size, most_tasks)
+    counts = np.diff(cuts)
 
-    # A request's scoring shares the slot of its first task's header.
-    firsts = heads[cuts[:-1]]
-    slots[firsts, scoring_bytes : scoring_bytes + task_bytes] = slots[firsts, :task_bytes]
-    slots[firsts, :scoring_bytes] = scoring[cuts[:-1], None].view(np.uint8)[:, :scoring_bytes]
-    used[firsts] += scoring_bytes
-
-    data = slots.ravel()[_USED.take(used).view(bool)]
-    offsets = starts[cuts] + scoring_bytes * np.arange(len(cuts))
-    return Requests(data, offsets, np.diff(cuts), order, left_out)
+    # Each request's scoring moves all that follows along.
+    shifts = scoring_record.size * np.arange(len(cuts))
+    offsets = starts[cuts] + shifts
+    heads = starts[:-1] + np.repeat(shifts[1:], counts)
+    queries = heads + task_record.size
+    data = np.empty(offsets[-1] + _BLOCK_GROUPS, np.uint8)
+    sequences.write(data, _interleave(queries, queries + query_bytes))
+    _write(data, heads, _join(task_record, fields | {"has_n": sequences.has_n}), task_record.size)
+    _write(data, offsets[:-1], scoring[cuts[:-1]], scoring_record.size)
+    return Requests(data[: offsets[-1]], offsets, counts, order, left_out)
 
 
 def unpack(replies: bytes | NDArray[np.uint8], limits: Limits) -> NDArray:
     """Replies, end to end, to an array of :data:`~.tasks.RESULT` in the same order."""
-    size = record_bytes(limits.result)
-    count, extra = divmod(len(replies), size)
+    record = _record(limits, "result")
+    count, extra = divmod(len(replies), record.size)
     if extra:
-        raise NacreError(f"the board sent {len(replies)} bytes, not whole results of {size} each")
-    padded = np.concatenate([np.frombuffer(replies, np.uint8), np.zeros(size + 4, np.uint8)])
+        raise NacreError(f"the board sent {len(replies)} bytes, which are not whole results")
+    padded = np.concatenate([np.frombuffer(replies, np.uint8), np.zeros(record.size + 4, np.uint8)])
     results = np.empty(count, RESULT)
-    for name, field in limits.result:
-        byte, bit = divmod(field.offset, 8)
-        kind = "<i4" if getattr(field.shape, "signed", False) else "<u4"
-        words = np.ndarray(count, kind, padded, byte, (size,))
-        results[str(name)] = (words << (32 - bit - field.width)) >> (32 - field.width)
+    for name, (offset, width, signed) in record.fields.items():
+        byte, bit = divmod(offset, 8)
+        words = np.ndarray(count, "<i4" if signed else "<u4", padded, byte, (record.size,)).copy()
+        results[name] = (words << (32 - bit - width)) >> (32 - width)
     return results
 
 
-def _records(layout: StructLayout, fields: Mapping[str, NDArray]) -> NDArray[np.int64]:
-    assert layout.size < 64
-    records = np.zeros(len(fields["qlen"]), "<i8")
-    for name, field in layout:
-        records |= fields[str(name)].astype(np.int64) << field.offset
-    return records
+class _Sequences:
+    """Each task's query and then its target, as blocks. ``sizes`` are their bytes on the wire."""
+
+    def __init__(self, bases: NDArray[np.uint8], fields: Mapping[str, NDArray]) -> None:
+        start = _interleave(fields["query_start"], fields["target_start"])
+        length = _interleave(fields["qlen"], fields["tlen"])
+        blocks = (length + _BLOCK_BASES - 1) // _BLOCK_BASES
+        # For each block, its sequence and its number within that.
+        self._owner = np.repeat(np.arange(len(length)), blocks)
+        self._rank = np.arange(len(self._owner))
+        self._rank -= (np.cumsum(blocks) - blocks).take(self._owner)
+        picked = _windows(bases, _BLOCK_BASES)[start.take(self._owner) + self._rank * _BLOCK_BASES]
+
+        self._marks = np.packbits(picked.view(np.uint8) == N, bitorder="little").view("<u4")
+        marked = np.flatnonzero(self._marks != 0)
+        # A last block runs on into other sequences, whose N do not count.
+        left = length[self._owner[marked]] - self._rank[marked] * _BLOCK_BASES
+        marked = marked[self._marks[marked] % (1 << np.minimum(left, _BLOCK_BASES)) != 0]
+        self.has_n = np.zeros(len(fields["qlen"]), np.bool_)
+        self.has_n[self._owner[marked] // 2] = True
+
+        self._codes = _squeeze(picked.view("<u4")).reshape(-1, _BLOCK_GROUPS)
+        self._doubled = _interleave(self.has_n, self.has_n)
+        self.sizes = (length + BASES_PER_GROUP - 1) // BASES_PER_GROUP << self._doubled
+
+    def write(self, data: NDArray[np.uint8], places: NDArray[np.int64]) -> None:
+        """Writes each sequence at its place, and spoils the bytes between them."""
+        # A last block overruns its sequence. NumPy assigns in order, so the next one mends that.
+        blocks = places.take(self._owner) + self._rank * _BLOCK_GROUPS
+        _write(data, blocks, self._codes.view("<i8").ravel(), _BLOCK_GROUPS)
+
+        # Few tasks hold an N. Theirs are written again, a group at a time, in the longer form.
+        again = np.flatnonzero(self._doubled.take(self._owner))
+        owner, group = self._owner[again, None], np.arange(_BLOCK_GROUPS)
+        offset = 2 * (self._rank[again, None] * _BLOCK_GROUPS + group)
+        marks = self._marks[again, None] >> BASES_PER_GROUP * group & (1 << BASES_PER_GROUP) - 1
+        within = offset < self.sizes[owner]
+        _write(data, (places[owner] + offset)[within], (self._codes[again] | marks << 8)[within], 2)
 
 
-def _sequence_slots(
-    bases: NDArray[np.uint8], fields: Mapping[str, NDArray]
-) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8]]:
-    """The slots, the bytes used of each, the slot kept for each header, and ``has_n``."""
-    # A header counts as one more block in front of the query.
-    count = len(fields["qlen"])
-    start, length = np.empty((2, 2 * count), np.int64)
-    start[0::2], length[0::2] = fields["query_start"] - _BLOCK_BASES, fields["qlen"] + _BLOCK_BASES
-    start[1::2], length[1::2] = fields["target_start"], fields["tlen"]
-    blocks = (length + _BLOCK_BASES - 1) // _BLOCK_BASES
-    first = np.cumsum(blocks) - blocks
-    heads = first[0::2]
-    sequence = np.repeat(np.arange(2 * count), blocks)
-    place = np.arange(0, len(sequence) * _BLOCK_BASES, _BLOCK_BASES)
-    place += (start - first * _BLOCK_BASES).take(sequence)
-    valid = np.minimum((start + length).take(sequence) - place, _BLOCK_BASES)
-    place[heads] = valid[heads] = 0
-    used = (valid + BASES_PER_GROUP - 1) // BASES_PER_GROUP
-
-    windows = np.ndarray(len(bases) - _BLOCK_BASES + 1, (np.void, _BLOCK_BASES), bases, 0, (1,))
-    groups = windows[place].view("<u4").reshape(-1, _BLOCK_GROUPS)
-    codes = _squeeze(groups & 3 * _EACH_BYTE, 2)
-    slots = np.empty((len(place), _SLOT_BYTES), np.uint8)
-    slots.view("<u8")[:, 0] = codes.view("<u8").ravel()
-
-    # Few tasks hold an N, so only their slots are written again in the longer form.
-    has_n = np.zeros(count, np.uint8)
-    block, base = np.divmod(np.flatnonzero(groups.view(np.uint8) == N), _BLOCK_BASES)
-    has_n[sequence[block[base < valid[block]]] // 2] = 1
-    if has_n.any():
-        again = np.flatnonzero(has_n.take(sequence // 2).view(bool))
-        marks = _squeeze(groups[again] // N & _EACH_BYTE, 1)
-        slots.view("<u2")[again] = codes[again] | marks.astype(np.uint16) << 8
-        used[again] *= 2
-    return slots, used, heads, has_n
+def _interleave(even: NDArray, odd: NDArray) -> NDArray:
+    both = np.empty(2 * len(even), even.dtype)
+    both[0::2], both[1::2] = even, odd
+    return both
 
 
-def _squeeze(words: NDArray[np.uint32], bits: int) -> NDArray[np.uint8]:
-    """Joins the ``bits`` low bits of each word's four bytes into one byte. Overwrites ``words``.
+def _windows(data: NDArray[np.uint8], size: int) -> NDArray:
+    """A view whose item ``i`` is the ``size`` bytes from ``data[i]`` on."""
+    return np.ndarray(len(data) - size + 1, (np.void, size), data, 0, (1,))
+
+
+def _join(record: _Record, fields: Mapping[str, NDArray]) -> NDArray[np.int64]:
+    assert record.size < 8
+    words = np.zeros(len(fields["qlen"]), "<i8")
+    for name, (offset, _, _) in record.fields.items():
+        words |= fields[name].astype(np.int64) << offset
+    return words
+
+
+def _write(data: NDArray[np.uint8], places: NDArray, words: NDArray, size: int) -> None:
+    """Writes the ``size`` low bytes of each word at its place."""
+    _windows(data, size)[places] = np.ndarray(len(words), (np.void, size), words, 0, (8,))
+
+
+def _squeeze(groups: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    """Joins the two low bits of each group's four bytes into one byte. Overwrites ``groups``.
 
     One multiplication shifts all four into the top byte, and no partial products overlap.
     """
-    words *= sum(1 << (24 - (8 - bits) * byte) for byte in range(4))
-    words >>= 24
-    return words.astype(np.uint8)
+    groups &= 3 * _EACH_BYTE
+    groups *= sum(1 << (24 - 6 * byte) for byte in range(BASES_PER_GROUP))
+    groups >>= 24
+    return groups.astype(np.uint8)
 
 
 def _cuts(starts: NDArray[np.int64], scoring: NDArray, room: int, most: int) -> NDArray[np.int64]:

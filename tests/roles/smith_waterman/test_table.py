@@ -1,0 +1,109 @@
+import gzip
+import io
+
+import numpy as np
+import pytest
+
+from hw.errors import NacreError
+from roles.smith_waterman import table
+from roles.smith_waterman.inputs import open_source
+from roles.smith_waterman.simulate import corner_tasks
+from roles.smith_waterman.tasks import DEFAULTS, RESULT
+
+CLEAN = "query\ttarget\th0\tw\nACGT\tACGN\t19\t5\nTT\t\t7\t100\n"
+ROWS = [
+    {"query": "ACGT", "target": "ACGN", "h0": 19, **DEFAULTS, "w": 5},
+    {"query": "TT", "target": "", "h0": 7, **DEFAULTS},
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "tasks.tsv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with open_source(path) as source:
+            return [tasks.row(i) for tasks in table.read_tasks(source) for i in range(len(tasks))]
+
+    return read
+
+
+FORMS = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "crlf and bom": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "commas and spaces": CLEAN.replace("\t", " , "),
+    "semicolons": CLEAN.replace("\t", ";"),
+    "other case": CLEAN.swapcase(),
+    "title": "Tasks, of a query\n\n#" + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n\n \n\t\t\t\n\t\n"),
+    "quotes": '"query","target","h0","w","a"\n"ACGT","ACGN","19","5","x,y"\n"TT","","7","100",""\n',
+    "fractions": CLEAN.replace("19", "19.0").replace("\t5", "\t+5"),
+    "other columns": "w\tnote\th0\ttarget\tquery\n5\té\t19\tACGN\tACGT\n100\t\t7\t\tTT\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_tables_as_people_save_them(read, form):
+    assert read(FORMS[form]) == ROWS
+
+
+def test_a_header_alone_is_no_tasks(read):
+    assert read("query\ttarget\th0\n") == read("query\ttarget\th0\n\n") == []
+
+
+def test_rows_survive_the_cuts_between_blocks(read, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_SIZE", 257)
+    tasks = corner_tasks(200)
+    rows = [tasks.row(i) for i in range(len(tasks))]
+    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    assert read("".join("\t".join(map(str, line)) + "\n" for line in lines)) == rows
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("ACXT\tA\t1\t1", "base 3 of the query is not one of"),
+        ("A\tA\t0\t1", "h0 must be from 1"),
+        ("A\tA\t\t1", "h0 must be a whole number, not ''"),
+        ("A\tA\t1.5\t1", "h0 must be a whole number, not '1.5'"),
+        ("A\tA\t1\t1.000", "w must be a whole number"),
+        ("A\tA\t1\t" + "9" * 30, "w must be a whole number"),
+        ("A\tA\t1", "the row has 3 columns, and the header 4"),
+        ("A\tA\t1\t1\t1", "the row has 5 columns"),
+        ('"A\tA\t1\t1', "a quotation is not closed"),
+        ("A" * 600 + "\tA\t1\t1", "the row is longer than 200"),
+    ],
+)
+@pytest.mark.parametrize("before", [0, 3, 50])
+def test_a_bad_row_is_named_by_its_line(read, monkeypatch, row, message, before):
+    monkeypatch.setattr(table, "BLOCK_SIZE", 200)
+    good = "ACGT\tACGT\t19\t5\n\n \n"
+    with pytest.raises(NacreError, match=f"tasks.tsv, line {3 + 3 * before}: {message}"):
+        read(f"title\nquery\ttarget\th0\tw\n{good * before}{row}\n{good}")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no header"),
+        (CLEAN.encode("utf-16"), "must be UTF-8"),
+        (bytes(range(256)) * 9, "has no header"),
+        ("query\ttarget\nA\tA\n", "line 1: the header has no column h0"),
+        ("query\ttarget\th0\tH0\n", "line 1: two columns are named h0"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
+    ],
+    ids=["empty", "utf-16", "binary", "no h0", "twice", "cut gzip"],
+)
+def test_a_bad_file_is_explained(read, content, message):
+    with pytest.raises(NacreError, match=message):
+        read(content)
+
+
+def test_results_are_written_as_plain_rows():
+    file = io.BytesIO()
+    table.write_results(file, np.array([(1, 2, 3, 4, -1, 6), (300, 0, 0, 0, 0, 0)], RESULT))
+    table.write_results(file, np.zeros(0, RESULT))
+    assert file.getvalue() == b"1\t2\t3\t4\t-1\t6\n300\t0\t0\t0\t0\t0\n"
