@@ -6,6 +6,7 @@ from typing import Any
 
 from boards.board import Board
 from hw import plugins
+from hw.errors import NacreError
 from shell.role import Role
 
 
@@ -33,6 +34,8 @@ def fit_role(
     """
     board = find_board(board)
     cls = plugins.find("role", role, Role) if isinstance(role, str) else role
+    if not hasattr(cls, "name"):
+        raise NacreError(f"the role {cls.__name__} must set name, by which clients know it")
     given = plugins.parse_parameters(cls, parameters or {}, clock_mhz=float)
     wanted_mhz = given.pop("clock_mhz", None)
     made = plugins.construct(cls, cls.defaults(board.part, dict(given)) | given)

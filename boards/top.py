@@ -101,11 +101,12 @@ def make_blueprint(
         parameters={**fitted.role.parameters, "clock_mhz": round(fitted.clock_mhz, 3)},
         size_parameter=fitted.role.size_parameter,
         seed=fitted.role.seeds.get(board.name, 1),
-        patch_for=partial(_patch, board.phy),
+        patch_for=partial(patch_for, board.phy),
     )
 
 
-def _patch(phy: Phy, node: StoredNode) -> Patch:
+def patch_for(phy: Phy, node: StoredNode) -> Patch:
+    """What makes a design ``node``'s own."""
     record = Record(
         mac=bytes.fromhex(node.mac.replace(":", "")),
         ip=IPv4Address(node.address),

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from ipaddress import IPv4Address
 from pathlib import Path
 
 import platformdirs
@@ -26,7 +27,7 @@ class StoredNode:
     gateway: str
     mac: str
     #: 32 hexadecimal digits.
-    key: str
+    key: str = field(repr=False)
     #: ``None`` stands for the board's own value.
     tx_delay_ns: float | None = None
     rx_delay_ns: float | None = None
@@ -95,8 +96,10 @@ def _read(path: Path) -> StoredNode:
         if (version := fields.pop("version")) != VERSION:
             raise NacreError(f"{path} has format version {version}; this Nacre reads {VERSION}")
         node = StoredNode(**fields)
-        if len(bytes.fromhex(node.key)) != 16:
-            raise ValueError("the key is not 32 hexadecimal digits")
+        for address in (node.address, node.netmask, node.gateway):
+            IPv4Address(str(address))
+        if (len(bytes.fromhex(node.key)), len(bytes.fromhex(node.mac.replace(":", "")))) != (16, 6):
+            raise ValueError("the key must have 16 bytes and the MAC address 6")
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise NacreError(f"{path} is not a stored board ({error}); mend or remove it") from error
     return node

@@ -31,6 +31,8 @@ def find(kind: str, spec: str, base: type | None = None) -> Any:
         found = getattr(_load_file(Path(file).expanduser().resolve()), name, None)
         if found is None:
             raise NacreError(f"{file} defines nothing named {name!r}")
+    elif spec.endswith(".py"):
+        raise NacreError(f"say which class in the file is the {kind}: {spec}:Name")
     else:
         known = {_folded(point.name): point for point in entry_points(group=f"nacre.{kind}s")}
         if _folded(spec) not in known:

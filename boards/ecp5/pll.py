@@ -38,7 +38,7 @@ def plan_pll(input_mhz: float, wanted_mhz: float) -> PllPlan:
     low, high = _OUTPUT_MHZ
     if not low <= wanted_mhz <= high:
         raise NacreError(f"clock_mhz must be from {low} to {high}, not {wanted_mhz:g}")
-    ceiling = wanted_mhz + 0.005
+    ceiling = wanted_mhz + 0.006
     plans = []
     for input_divider in _DIVIDERS:
         detector = input_mhz / input_divider
