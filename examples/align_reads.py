@@ -35,7 +35,8 @@ def align_and_check(args: Namespace, folder: Path) -> None:
     print(f"Aligned {count - unmapped:,} of {count:,} reads.")
     print(
         f"The board's {node.parameters['pes']} processing elements ran "
-        f"{extender.tasks - extender.fallback:,} seed extensions, and the CPU {extender.fallback:,}."
+        f"{extender.tasks - extender.fallback:,} seed extensions, "
+        f"and the CPU {extender.fallback:,}."
     )
     print(f"All {len(records):,} SAM records agree with BWA's own.")
 

@@ -12,10 +12,12 @@ from .tasks import DEFAULTS, N, Tasks, decode
 Codes = NDArray[np.uint8]
 
 _MIN_SEED = 19
+#: How often a corner task starts from a tiny score, a usual one, and the highest that fits.
+_H0_ODDS = 0.35, 0.55, 0.1
 
 
-def _random_bases(rng: np.random.Generator, length: int, alphabet: int = 4) -> Codes:
-    return rng.integers(alphabet, size=length, dtype=np.uint8)
+def _random_bases(rng: np.random.Generator, length: int | np.integer, alphabet: int = 4) -> Codes:
+    return rng.integers(alphabet, size=int(length), dtype=np.uint8)
 
 
 def _mutate(rng: np.random.Generator, bases: Codes, changes: float, gaps: float) -> Codes:
@@ -117,9 +119,6 @@ def corner_tasks(
     narrow = rng.random(count) < 0.5
     columns["w"] = np.where(narrow, rng.integers(6, size=count), DEFAULTS["w"])
     return _tasks(pairs, h0=np.array(h0, int), end_bonus=rng.integers(11, size=count), **columns)
-
-
-_H0_ODDS = 0.35, 0.55, 0.1
 
 
 def write_sample(

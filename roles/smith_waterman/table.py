@@ -24,9 +24,9 @@ RESULT_HEADER = "\t".join(RESULT_FIELDS).encode() + b"\n"
 
 _REQUIRED = "query", "target", "h0"
 _SEPARATORS = "\t,;|"
-# A spreadsheet or pandas may have given whole numbers a zero fraction. Three zeros could as well
-# be thousands.
-_WHOLE_NUMBER = r"^\+?(-?\d{1,18})(?:[.,]0{1,2})?$"
+# Spreadsheets, pandas and R write whole numbers with a zero fraction or an exponent. A fraction of
+# three zeros could as well be thousands.
+_NUMBER = r"^[+-]?(\d{1,15}([.,]0{1,2})?|\d(\.\d+)?[eE]\+?0?\d)$"
 
 # pyarrow makes these functions as it is imported, unseen by type checkers.
 _compute: Any = pyarrow.compute
@@ -125,7 +125,7 @@ def _split(
     if len(table) + len(odd_rows) != len(lines):
         # An open quotation has swallowed the rows after it.
         unclosed = (row.count(b'"') % 2 for row in data.split(b"\n"))
-        raise source.error(lines[np.argmax(list(unclosed))], "a quotation is not closed")
+        raise source.error(lines[int(np.argmax(list(unclosed)))], "a quotation is not closed")
     for row in odd_rows:
         if row.text.replace(header.separator, "").strip():
             reason = f"the row has {row.actual_columns} columns, and the header {header.width}"
@@ -158,8 +158,9 @@ def _numbers(name: str, cells: pa.StringArray) -> NDArray[np.int64]:
         return cells.cast(pa.int64()).to_numpy()
     except pa.ArrowInvalid:
         cells = _compute.utf8_trim_whitespace(cells)
-    whole = _compute.match_substring_regex(cells, _WHOLE_NUMBER).to_numpy(zero_copy_only=False)
-    if not whole.all():
+    cleaned = _compute.if_else(_compute.match_substring_regex(cells, _NUMBER), cells, "nan")
+    values = _compute.replace_substring(cleaned, ",", ".").cast(pa.float64()).to_numpy()
+    if not (whole := values == values.round()).all():
         index = int(np.argmin(whole))
         raise TaskError(index, f"{name} must be a whole number, not {cells[index].as_py()[:40]!r}")
-    return _compute.replace_substring_regex(cells, _WHOLE_NUMBER, r"\1").cast(pa.int64()).to_numpy()
+    return values.astype(np.int64)

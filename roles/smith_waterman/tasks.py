@@ -99,7 +99,7 @@ class Tasks:
         if unknown := sorted(scoring.keys() - DEFAULTS.keys()):
             raise NacreError(f"unknown scoring {unknown[0]!r}; choose from {', '.join(DEFAULTS)}")
         count = np.size(qlen)
-        columns = {
+        columns: dict[str, NDArray] = {
             name: _column(name, values, count, *RANGES[name])
             for name, values in {"h0": h0, **DEFAULTS, **scoring}.items()
         }

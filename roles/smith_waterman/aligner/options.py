@@ -2,7 +2,7 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -26,24 +26,24 @@ _SCALED = {"b": 4, "T": 30, "o_del": 6, "e_del": 1, "o_ins": 6, "e_ins": 1, "zdr
 _SCALED |= {"pen_clip5": 5, "pen_clip3": 5, "pen_unpaired": 17}
 _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
 
-Pair = int | tuple[int, int] | None
-
 
 def _numbers(kind: type, most: int) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         try:
-            values = tuple(kind(part) for part in text.split(",", most - 1))
+            values = [kind(part) for part in text.split(",", most - 1)]
         except ValueError:
             form = f"1 to {most} numbers with commas between" if most > 1 else "a number"
             raise ArgumentTypeError(f"{text!r} is not {form}") from None
-        return values if len(values) > 1 else values[0]
+        return tuple(values) if len(values) > 1 else values[0]
 
     return parse
 
 
-def _number(flag: str, about: str, sets: str, low: int = 0, high: int = 1_000_000, **more) -> Any:  # noqa: ANN003
+def _number(
+    flag: str, about: str, sets: str, low: int = 0, high: int = 1_000_000, kind: type = int
+) -> Any:
     """An option that gives the fields of BWA's ``mem_opt_t`` that ``sets`` names."""
-    kind, count = more.get("kind", int), max(len(sets.split()), 1)
+    count = max(len(sets.split()), 1)
     name = "N" if kind is int else "X"
     argument = {"type": _numbers(kind, count), "metavar": name + f"[,{name}]" * (count - 1)}
     about_it = {"flag": flag, "help": about, "sets": sets.split(), "range": (low, high)}
@@ -68,16 +68,22 @@ class Options:
     chunk: int | None = _number("-K", "bases in a chunk [10 million a thread]", "", 1, _LARGEST)
     interleaved: bool = _switch("-p", "neighbouring reads of the same name are pairs")
     read_group: str | None = _other("-R", r"such as '@RG\tID:a\tSM:b'", metavar="LINE")
-    header: list[str] | None = _other(
+    header: Sequence[str] | None = _other(
         "-H", "a header line, or a file of them", metavar="LINE", action="append"
     )
     preset: str | None = _other("-x", "settings for long reads or contigs", choices=list(_PRESETS))
 
     match: int | None = _number("-A", "match score; scales -TdBOELU unless given [1]", "a", 1, 127)
     mismatch: int | None = _number("-B", "mismatch penalty [4]", "b", 0, 127)
-    gap_open: Pair = _number("-O", "for deletions, insertions [6,6]", "o_del o_ins")
-    gap_extend: Pair = _number("-E", "for deletions, insertions [1,1]", "e_del e_ins", 1, 1000)
-    clip: Pair = _number("-L", "penalty for clipping the 5', 3' end [5,5]", "pen_clip5 pen_clip3")
+    gap_open: int | tuple[int, int] | None = _number(
+        "-O", "for deletions, insertions [6,6]", "o_del o_ins"
+    )
+    gap_extend: int | tuple[int, int] | None = _number(
+        "-E", "for deletions, insertions [1,1]", "e_del e_ins", 1, 1000
+    )
+    clip: int | tuple[int, int] | None = _number(
+        "-L", "penalty for clipping the 5', 3' end [5,5]", "pen_clip5 pen_clip3"
+    )
     unpaired: int | None = _number("-U", "penalty for an unpaired pair [17]", "pen_unpaired")
     min_score: int | None = _number("-T", "least score to output [30]", "T")
     band: int | None = _number("-w", "band width [100]", "w")
@@ -111,7 +117,9 @@ class Options:
     primary_5: bool = _switch("-5", "of a split hit, the 5' part is primary; implies -q", 0x1800)
     keep_mapq: bool = _switch("-q", "keep the MAPQ of supplementary alignments", 0x1000)
     xb: bool = _switch("-u", "output XB, with scores, in place of XA", 0x2000)
-    xa_hits: Pair = _number("", "bwa's -h: most hits in XA [5,200]", "max_XA_hits max_XA_hits_alt")
+    xa_hits: int | tuple[int, int] | None = _number(
+        "", "bwa's -h: most hits in XA [5,200]", "max_XA_hits max_XA_hits_alt"
+    )
     xa_ratio: float | None = _number(
         "-z", "least share of the best score in XA [0.8]", "XA_drop_ratio", kind=float
     )
@@ -167,10 +175,10 @@ class Options:
         """The mean, deviation, greatest and least of ``-I``, with BWA's defaults filled in."""
         if self.insert_size is None:
             return None
-        mean, deviation, *bounds = (*_tuple(self.insert_size), None, None, None)[:4]
-        deviation = mean * 0.1 if deviation is None else deviation
-        high = mean + 4 * deviation if bounds[0] is None else bounds[0]
-        low = max(mean - 4 * deviation, 1) if bounds[1] is None else bounds[1]
+        given = dict(enumerate(_tuple(self.insert_size)))
+        mean = given[0]
+        deviation = given.get(1, mean * 0.1)
+        high, low = given.get(2, mean + 4 * deviation), given.get(3, max(mean - 4 * deviation, 1))
         return mean, deviation, int(high + 0.499), int(low + 0.499)
 
     def header_lines(self) -> list[str]:

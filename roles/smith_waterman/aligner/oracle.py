@@ -30,7 +30,7 @@ def _run(send: Send, reference: Path, files: Sequence[Path], folder: Path, optio
     for read in reads:
         read.name = str(read.name).removesuffix("/1").removesuffix("/2")
     settings = pybwa.BwaMemOptions(interleaved_paired_end=len(files) == 2, **options)
-    aligned = pybwa.BwaMem(folder / "index").align(reads, settings)
+    aligned = pybwa.BwaMem(folder / "index").align(reads, settings.finalize())
     send([record.to_string() for record in chain(*aligned)])
 
 

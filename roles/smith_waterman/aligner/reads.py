@@ -84,7 +84,7 @@ def _pairs(first: Source, second: Source) -> Iterator[tuple[Record, Record]]:
     for read, mate in zip_longest(_reads(first), _reads(second)):
         if read is None or mate is None:
             short, long = (first, second) if read is None else (second, first)
-            line = (read or mate).line
+            [line] = [record.line for record in (read, mate) if record]
             raise NacreError(f"{short.name} ends early: {long.name}, line {line}, has no mate")
         if read.name != mate.name:
             reason = (

@@ -40,7 +40,7 @@ FORMS = {
     "title": "Tasks, of a query\n\n#" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n \n\t\t\t\n\t\n"),
     "quotes": '"query","target","h0","w","a"\n"ACGT","ACGN","19","5","x,y"\n"TT","","7","100",""\n',
-    "fractions": CLEAN.replace("19", "19.0").replace("\t5", "\t+5"),
+    "fractions": CLEAN.replace("19", "19.0").replace("\t5", "\t+5").replace("100", "1e+02"),
     "other columns": "w\tnote\th0\ttarget\tquery\n5\té\t19\tACGN\tACGT\n100\t\t7\t\tTT\n",
 }
 

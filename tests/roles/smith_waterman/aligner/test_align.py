@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pysam
 import pytest
+from pybwa import BwaMemMode
 
 from hw.errors import NacreError
 from roles.smith_waterman import bwa
@@ -17,25 +18,6 @@ from roles.smith_waterman.aligner.prepare import find_index
 from roles.smith_waterman.simulate import write_sample
 
 PAIRS = 1200  # more than a thread has fibres
-
-# What bwa mem's usage text gives for -A 2 and for -x ont2d.
-DOUBLED = {
-    "match_score": 2,
-    "mismatch_penalty": 8,
-    "gap_extension_penalty": 2,
-    "clipping_penalty": 10,
-    "unpaired_penalty": 34,
-    "minimum_score": 60,
-    "off_diagonal_x_dropoff": 200,
-}
-ONT2D = {
-    "min_seed_len": 14,
-    "min_seeded_bases_in_chain": 20,
-    "internal_seed_split_factor": 10,
-    "mismatch_penalty": 1,
-    "gap_open_penalty": 1,
-    "clipping_penalty": 0,
-}
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +51,9 @@ def parsed(lines):
         (1, "-K 7000 -t 3", {}),
         (2, "-t 2", {}),
         (2, "-M -Y", {"short_split_as_secondary": True, "soft_clip_supplementary": True}),
-        (2, "-A 2 -O 5,9", DOUBLED | {"gap_open_penalty": (5, 9)}),
-        (1, "-x ont2d -A 2", ONT2D | {"match_score": 2}),
-        (1, "-x intractg -w 3", {"mismatch_penalty": 9, "gap_open_penalty": 16, "band_width": 3}),
+        (2, "-A 2 -O 5,9", {"match_score": 2, "gap_open_penalty": (5, 9)}),
+        (1, "-x ont2d -A 2", {"mode": BwaMemMode.ONT2D, "match_score": 2}),
+        (1, "-x intractg -w 3", {"mode": BwaMemMode.INTRACTG, "band_width": 3}),
     ],
 )
 def test_records_are_those_of_bwa(sample, files, flags, options):
