@@ -18,7 +18,7 @@ EVENTS = flags("other_port", "bad_version", "bad_key", "refused")
 PEER = data.StructLayout({"ip": 32, "port": 16})
 #: A datagram that is owed an answer of its own: a report, or else a refusal.
 QUESTION = data.StructLayout({"peer": PEER, "report": 1, "refusal": REFUSAL.layout})
-SESSION = data.StructLayout({"peer": PEER, "owner": 32, "expected": 32, "release": 16})
+SESSION = data.StructLayout({"peer": PEER, "open": 1, "owner": 32, "expected": 32, "release": 16})
 _HEADER = Format(*ENVELOPE.fields.values(), *REQUEST.fields.values())
 
 
@@ -63,9 +63,7 @@ class Intake(wiring.Component):
         wiring.connect(m, wiring.flipped(self.i), parser.i)
         header, session = parser.header, self.session
         peer = Cat(header.peer, header.peer_port)
-        is_open, copying, overflow = Signal(), Signal(), Signal()
-        expected = Signal.like(session.expected)
-        m.d.comb += session.expected.eq(expected)
+        copying, overflow = Signal(), Signal()
 
         def has(command: Command) -> Value:
             return header.flags[command.bit_length() - 1]
@@ -75,13 +73,16 @@ class Intake(wiring.Component):
             key=Cat(header.key[n : n + 32] == self.key[n : n + 32] for n in range(0, 128, 32)),
             port=header.port == PORT,
             readable=~parser.short & (header.version == VERSION),
-            in_order=header.sequence == expected,
+            in_order=header.sequence == session.expected,
             owns=header.client == session.owner,
         )
         check.step(
+            parsed=check.parsed,
+            port=check.port,
+            readable=check.readable,
             trusted=check.port & check.readable & check.key.all(),
             acceptable=check.in_order
-            & (has(Command.OPEN) | check.owns & is_open)
+            & (has(Command.OPEN) | check.owns & session.open)
             & ~has(Command.QUERY),
         )
 
@@ -99,10 +100,13 @@ class Intake(wiring.Component):
         with m.If(~self.question.valid):
             m.d.sync += self.question.payload.eq(Cat(peer, has(Command.QUERY), header.sequence))
         with m.If(self.taken):
-            m.d.sync += [expected.eq(expected + 1), session.release.eq(header.release)]
+            m.d.sync += [
+                session.expected.eq(session.expected + 1),
+                session.release.eq(header.release),
+            ]
         with m.If(self.restart):
             m.d.sync += [
-                is_open.eq(has(Command.OPEN)),
+                session.open.eq(has(Command.OPEN)),
                 session.peer.eq(peer),
                 session.release.eq(0),
             ]
