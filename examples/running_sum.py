@@ -1,8 +1,10 @@
 """A role of your own, with state: the running sum of all the bytes that it has been sent.
 
-On a virtual board:   python examples/running_sum.py
-On a real one:        python -m hw.build colorlight --role examples/running_sum.py:RunningSum --program
-                      python examples/running_sum.py colorlight
+On a virtual board:
+    python examples/running_sum.py
+On a real one:
+    python -m hw.build colorlight --role examples/running_sum.py:RunningSum --program
+    python examples/running_sum.py colorlight
 """
 
 import sys

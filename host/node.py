@@ -45,7 +45,6 @@ class Node:
         self.parameters = session.board.parameters
         self.clock_mhz = session.board.clock_mhz
         self._link, self._session, self._resources = link, session, resources
-        # Silence is counted in probes, so that a pause of this process is not held against the board.
         self._patience = timeout
         self._lock = threading.Lock()
         self._submitted: deque[Job] = deque()
@@ -168,6 +167,7 @@ class Node:
 
             if not running:  # a board may be away for as long as nobody needs it
                 session.unanswered = 0
+            # Silence is counted in probes too, lest a pause of ours be held against the board.
             if not session.unanswered:
                 heard_at = now
             elif min(now - heard_at, session.unanswered * MAX_PROBE_SECONDS) > self._patience:

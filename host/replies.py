@@ -136,10 +136,7 @@ class Rerun(Replies):
             self._check(message, fragment, last)
         if request is None:
             return False
-        if last and not fragment:
-            reply = payload
-        else:
-            reply = self._merge(request, fragment, last, payload)
+        reply = payload if last and not fragment else self._merge(request, fragment, last, payload)
         if reply:
             del self.owed[message]
             job, index = request
