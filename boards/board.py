@@ -46,7 +46,8 @@ class Board(Target):
         if size not in _SIZES:
             raise NacreError(f"{self.device} is not a supported ECP5: {', '.join(_SIZES)}")
         lut4, bram, dsp = _SIZES[size]
-        return Part(lut4=lut4, ff=lut4, bram=bram, dsp=dsp, speed=int(self.speed))
+        speed = int(self.speed) + ("5G" in self.device)
+        return Part(lut4=lut4, ff=lut4, bram=bram, dsp=dsp, speed=speed)
 
     def nearest_clock_mhz(self, wanted_mhz: float) -> float:
         """The fastest clock up to ``wanted_mhz`` that the board's PLL can make."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Part:
-    """A chip's resources and speed grade (on the ECP5, 6 is the slowest and 8 the fastest)."""
+    """A chip's resources and speed grade (on the ECP5, 6 to 8; the faster 5G parts count as 9)."""
 
     lut4: int
     ff: int

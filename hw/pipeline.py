@@ -30,6 +30,9 @@ class Pipeline:
 
     def __init__(self, m: Module, **values: Any) -> None:
         self._m = m
+        # A value may first be read inside an ``m.If``, which must not become its registers' enable.
+        self._carried = Module()
+        m.submodules += self._carried
         self._taps: dict[str, dict[int, Any]] = {}
         self.stage = 0
         self.put(**values)
@@ -78,5 +81,6 @@ class Pipeline:
         if taps is None or stage < min(taps):
             raise AttributeError(f"the pipeline has no value {name!r} in stage {stage}")
         for known in range(max(taps), stage):
-            taps[known + 1] = registered(self._m, taps[known], f"{name}_{known + 1}", src_loc_at=2)
+            label = f"{name}_{known + 1}"
+            taps[known + 1] = registered(self._carried, taps[known], label, src_loc_at=2)
         return taps[stage]

@@ -40,6 +40,15 @@ def test_a_value_cannot_be_read_before_it_exists():
         item.following("y")
 
 
+def test_a_value_first_read_under_a_condition_is_not_stale():
+    m, x, seen = Module(), Signal(8), Signal(8)
+    item = Pipeline(m, x=x)
+    item.step(odd=x[0])
+    with m.If(item.odd):
+        m.d.comb += seen.eq(item.x)
+    assert trace(m, x, [2, 3, 4, 5, 6], [seen]) == [(0,), (0,), (3,), (0,), (5,)]
+
+
 def test_equal_later_sees_every_bit():
     m, x = Module(), Signal(10)
     values = [0x155, *(0x155 ^ 1 << n for n in range(10)), 0]

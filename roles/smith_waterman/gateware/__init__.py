@@ -48,7 +48,7 @@ class SmithWaterman(Role):
         return {"pes": sizing.most_pes(limits, part.bram - most_block_rams(part))}
 
     def clock_mhz(self, part: Part) -> float:
-        return 235.0 if part.speed >= 8 else 160.0
+        return sizing.clock_mhz(self.limits, self.pes, part.speed)
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()

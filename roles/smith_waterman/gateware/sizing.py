@@ -1,12 +1,14 @@
-"""How many PEs a chip holds. Block RAM runs out long before logic does."""
+"""How many PEs a chip holds, and how fast they run. Block RAM runs out long before logic."""
 
-from hw.cells.ram import blocks
+from hw.cells.ram import WORD_WIDTHS, blocks
 from roles.smith_waterman.formats import Limits
 from roles.smith_waterman.gateware import layouts
 from roles.smith_waterman.gateware.layouts import CONTEXTS, GROUP, SEAT, TAG_BITS, TURNS
 
 #: Enough for a gigabit link's worth of tasks from reads of 150 bases.
 FULL_LINK_PES = 40
+#: What the default build closes at within a seed or two, by speed grade.
+_CLOCKS_MHZ = {6: 175, 7: 190, 8: 205, 9: 240}
 
 
 def cluster_sizes(pes: int) -> list[int]:
@@ -33,3 +35,15 @@ def most_pes(limits: Limits, available: int) -> int:
     """The PEs that fill the link or ``available`` block RAMs; one, if even that is too many."""
     fitting = (pes for pes in range(1, FULL_LINK_PES + 1) if block_rams(limits, pes) <= available)
     return max(fitting, default=1)
+
+
+def clock_mhz(limits: Limits, pes: int, speed: int) -> float:
+    """A clock that closes. Wider scores and a larger array both lengthen the paths."""
+    usual = Limits()
+    if SEAT.size + limits.row_bits - 2 > max(WORD_WIDTHS):
+        share = 0.5  # The targets span several blocks, which then have no output registers.
+    elif limits.score_bits > usual.score_bits or limits.row_bits > usual.row_bits:
+        share = 0.85
+    else:
+        share = 0.92 if pes > 3 * TURNS else 1
+    return float(round(_CLOCKS_MHZ[speed] * share))
