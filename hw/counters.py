@@ -46,15 +46,17 @@ class Counters(wiring.Component):
             shape=8 * _WORD.size,
             depth=_WORDS,
             init=self._contents,
-            attrs={"ram_style": "block", "no_rw_check": 1},
+            attrs={"ram_style": "block", "no_rw_check": "1"},
         )
         write, read = words.write_port(), words.read_port()
         m.submodules.builder = builder = Builder(_WORD)
 
-        slot, turn = Signal(range(ROUND)), Signal(ROUND, init=1)
+        slot = Signal(range(ROUND))
+        turn = Signal(ROUND, init=1)
         pending = Signal.like(self.events)
         wanted = Signal(range(len(self._contents) + 1))
-        reporting, due = Signal(), Signal()
+        reporting = Signal()
+        due = Signal()
         m.d.sync += [slot.eq(slot + 1), turn.eq(turn.rotate_left(1))]
         m.d.sync += pending.eq(self.events | pending & ~turn)
 
@@ -62,6 +64,8 @@ class Counters(wiring.Component):
         m.d.comb += read.addr.eq(Mux(turn[-1], wanted, slot))
         visit.step(counted=(pending & turn).any())
         visit.step(word=read.data)
+        # The read takes most of a cycle, so its register has no other job than to sit close by.
+        visit.step(word=visit.word)
         m.d.comb += [builder.i.payload.eq(visit.word), builder.i.valid.eq(visit.for_report)]
         visit.step(word=visit.word + 1)
         m.d.comb += [

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
@@ -17,6 +17,7 @@ from hw.stream import BYTE_BEAT, moves, packet_stream
 BANK_BYTES = 2048
 #: ``room`` falls this far before a buffer is full, so that it may be some cycles late.
 MARGIN_BYTES = 64
+RELEASE_LATENCY = 3
 _QUEUE_BITS = 4
 
 
@@ -31,6 +32,7 @@ class Ring(wiring.Component):
 
     The writer reserves the bytes before ``head``, and may move it on while there is ``room``. With
     ``retain``, bytes also stay reserved from ``release`` on, and ``rewind`` sends them again.
+    ``release`` takes ``RELEASE_LATENCY`` cycles, and is ignored while it is beyond ``committed``.
     Latency 5 from ``committed``, or 6 with several banks; one byte a cycle, with no gaps.
     """
 
@@ -93,13 +95,26 @@ class Ring(wiring.Component):
 
         full = self._nearly_full(m, fetch)
         if self.retain:
+            kept = self._kept(m)
             # Both count, since after a rewind ``release`` may overtake ``fetch``.
-            full |= self._nearly_full(m, self.release)
+            full |= self._nearly_full(m, kept)
             with m.If(self.rewind):
-                m.d.sync += fetch.eq(self.release)
+                m.d.sync += fetch.eq(kept)
                 m.d.sync += [each.eq(0) for each in (asked, *arrived, taken, self.o.valid)]
         m.d.sync += self.room.eq(~full)
         return m
+
+    def _kept(self, m: Module) -> Signal:
+        """Follows ``release``, but never beyond the committed bytes: a rewind would send junk."""
+        kept = Signal.like(self.release, name="kept")
+        ahead, stored = (Signal.like(kept, name=name) for name in ("ahead", "stored"))
+        wanted = [Signal.like(kept, name=f"wanted_{n}") for n in range(2)]
+        sensible = Signal()
+        m.d.sync += [ahead.eq(self.release - kept), stored.eq(self.committed - kept)]
+        m.d.sync += [sensible.eq(ahead <= stored), Cat(wanted).eq(Cat(self.release, wanted[0]))]
+        with m.If(sensible):
+            m.d.sync += kept.eq(wanted[1])
+        return kept
 
     def _nearly_full(self, m: Module, tail: Value) -> Value:
         used = (self.head - tail)[exact_log2(MARGIN_BYTES) : len(tail)]

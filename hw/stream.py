@@ -81,7 +81,8 @@ class Merge(wiring.Component):
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        passing, from_b = Signal(), Signal()
+        passing = Signal()
+        from_b = Signal()
         m.d.comb += [
             self.o.payload.eq(Mux(from_b, self.b.payload, self.a.payload)),
             self.o.valid.eq(passing & Mux(from_b, self.b.valid, self.a.valid)),
@@ -115,7 +116,8 @@ class Route(wiring.Component):
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        to_chosen, to_other = Signal(), Signal()
+        to_chosen = Signal()
+        to_other = Signal()
         for port, passing in ((self.chosen, to_chosen), (self.other, to_other)):
             m.d.comb += [port.payload.eq(self.i.payload), port.valid.eq(self.i.valid & passing)]
         m.d.comb += self.i.ready.eq(to_chosen & self.chosen.ready | to_other & self.other.ready)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal
+from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, ResetSignal, Signal
 from amaranth.build import Platform
-from amaranth.lib import cdc, wiring
+from amaranth.lib import wiring
+from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from hw.crossing import CrossingFifo
@@ -20,7 +21,7 @@ ROLE_SIDE = {
 
 
 class Boundary(wiring.Component):
-    """Carries ``i`` to ``request`` and ``reply`` to ``o``; the role's side is in the domain ``role``.
+    """Carries ``i`` to ``request`` and ``reply`` to ``o``, to and from the domain ``role``.
 
     A pulse on ``restart``, like the shell's reset, resets the role and drops every byte taken until
     then. Nothing moves until the role's clock has seen that through. All the role's inputs come
@@ -42,7 +43,7 @@ class Boundary(wiring.Component):
         m = Module()
         # The role's reset comes from here, whatever the reset of the domain ``role`` does.
         m.domains.free = ClockDomain(local=True, reset_less=True)
-        m.domains.held = held = ClockDomain(local=True)
+        m.domains.held = ClockDomain(local=True)
         m.d.comb += [ClockSignal(name).eq(ClockSignal("role")) for name in ("free", "held")]
         m.submodules.requests = requests = CrossingFifo("sync", "free")
         m.submodules.replies = replies = CrossingFifo("free", "sync")
@@ -50,11 +51,14 @@ class Boundary(wiring.Component):
 
         # A four-phase handshake. The shell's ends of the FIFOs are cleared only while the role's
         # are, so neither side acts on a pointer that jumps.
-        ask, asked, confirmed = Signal(init=1), Signal(), Signal()
-        clearing, running = Signal(init=1), Signal()
+        ask = Signal(init=1)
+        asked = Signal()
+        confirmed = Signal()
+        clearing = Signal(init=1)
+        running = Signal()
         cycles = Signal(range(RESET_CYCLES + 1))
-        m.submodules.ask = cdc.FFSynchronizer(ask, asked, o_domain="free", init=1)
-        m.submodules.confirm = cdc.FFSynchronizer(cycles[-1], confirmed)
+        m.submodules.ask = FFSynchronizer(ask, asked, o_domain="free", init=1)
+        m.submodules.confirm = FFSynchronizer(cycles[-1], confirmed)
         m.d.sync += ask.eq((ask | self.restart) & ~confirmed)
         m.d.sync += running.eq(~ask & ~self.restart & ~confirmed)
         m.d.free += [clearing.eq(asked | clearing & ~cycles[-1]), self.role_reset.eq(clearing)]
@@ -67,7 +71,7 @@ class Boundary(wiring.Component):
         wiring.connect(m, register.o, wiring.flipped(self.request))
         wiring.connect(m, wiring.flipped(self.reply), replies.i)
         m.d.comb += [
-            held.rst.eq(self.role_reset),
+            ResetSignal("held").eq(self.role_reset),
             requests.i_clear.eq(confirmed),
             replies.o_clear.eq(confirmed),
             requests.o_clear.eq(self.role_reset),

@@ -44,7 +44,8 @@ class StatusLed(wiring.Component):
         slot = self.ticks[SLOT_TICKS.bit_length() - 1 :][: _SLOTS.bit_length() - 1]
 
         def lately(event: Signal) -> Signal:
-            this_period, shown = Signal(), Signal()
+            this_period = Signal()
+            shown = Signal()
             m.d.sync += this_period.eq(event | this_period & ~new_period)
             m.d.sync += shown.eq(this_period | shown & ~new_period)
             return shown

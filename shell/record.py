@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
+from typing import Any
 
 from amaranth import Cat, Module, Signal
 from amaranth.build import Platform
@@ -63,6 +64,9 @@ class RecordRom(wiring.Component):
 
     ``loaded`` rises after 37 cycles, sooner than any frame can arrive.
     """
+
+    record: Any
+    loaded: Signal
 
     def __init__(self, image: bytes = PLACEHOLDER) -> None:
         self.image = image

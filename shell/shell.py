@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, ResetSignal, Signal
 from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -28,19 +28,21 @@ MAX_DESCRIPTION_BYTES = DATAGRAM_BYTES - COUNTERS.size - STATUS.size
 _LARGE_PART_BRAM = 100
 
 
-def _largest_buffers(part: Part) -> tuple[int, int]:
-    return (32768, 16384) if part.bram >= _LARGE_PART_BRAM else (8192, 4096)
+def _buffers(part: Part, stateless: bool) -> tuple[int, int]:
+    if part.bram >= _LARGE_PART_BRAM:
+        return (32768, BANK_BYTES) if stateless else (16384, 16384)
+    return (8192, BANK_BYTES if stateless else 4096)
 
 
 def most_block_rams(part: Part) -> int:
     """The block RAMs that a role has to leave for the shell and its record."""
-    return 4 + sum(_largest_buffers(part)) // BANK_BYTES
+    return 4 + max(sum(_buffers(part, stateless)) for stateless in (False, True)) // BANK_BYTES
 
 
 def buffer_sizes(role: Role, part: Part) -> dict[str, int]:
     """The usual ``request_bytes`` and ``reply_bytes``. Only replies that are kept need room."""
-    request_bytes, kept = _largest_buffers(part)
-    return {"request_bytes": request_bytes, "reply_bytes": BANK_BYTES if role.stateless else kept}
+    request_bytes, reply_bytes = _buffers(part, role.stateless)
+    return {"request_bytes": request_bytes, "reply_bytes": reply_bytes}
 
 
 class Shell(wiring.Component):
@@ -144,8 +146,9 @@ class Shell(wiring.Component):
 
 def attach(m: Module, shell: Shell, role: Role) -> None:
     """Adds both to ``m``. The role gets the domain ``role``'s clock, and ``role_reset``."""
-    m.domains.tenant = tenant = ClockDomain(local=True)
-    m.d.comb += [tenant.clk.eq(ClockSignal("role")), tenant.rst.eq(shell.role_reset)]
+    m.domains.tenant = ClockDomain(local=True)
+    m.d.comb += ClockSignal("tenant").eq(ClockSignal("role"))
+    m.d.comb += ResetSignal("tenant").eq(shell.role_reset)
     m.submodules.shell = shell
     m.submodules.role = DomainRenamer("tenant")(role)
     wiring.connect(m, shell.request, role.request)

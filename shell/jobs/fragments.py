@@ -33,7 +33,9 @@ class Fragmenter(wiring.Component):
         m.submodules.tag = tag = Builder(TAG)
         length = Signal(range(PAYLOAD_BYTES))
         fragment = Signal.like(tag.i.p.fragment)
-        copying, one_left, whole = Signal(init=1), Signal(), Signal()
+        copying = Signal(init=1)
+        one_left = Signal()
+        whole = Signal()
         m.d.comb += [
             tag.i.p.message.eq(self.replies),
             tag.i.p.fragment.eq(fragment),

@@ -63,7 +63,8 @@ class Intake(wiring.Component):
         wiring.connect(m, wiring.flipped(self.i), parser.i)
         header, session = parser.header, self.session
         peer = Cat(header.peer, header.peer_port)
-        copying, overflow = Signal(), Signal()
+        copying = Signal()
+        overflow = Signal()
 
         def has(command: Command) -> Value:
             return header.flags[command.bit_length() - 1]

@@ -24,7 +24,7 @@ class Outlet(wiring.Component):
     """Puts an envelope before each body and the status after it.
 
     A ``question`` goes first, then a fragment, and with neither a bare status if there is ``news``
-    and all has been quiet; ``queued`` says that a fragment is on its way here, and breaks the quiet.
+    and all has been quiet. ``queued`` tells of a fragment on its way here, which breaks the quiet.
     ``replay`` gives a pulse on ``rewind`` between two datagrams, and ``stop`` halts it there.
     One byte a cycle within a datagram.
     """
@@ -119,7 +119,9 @@ class Outlet(wiring.Component):
             m.d.sync += busy.eq(~ended[-1])
         with m.Elif(~self.stop & ~self.rewind):
             asked = self.question.valid
-            go = ~replay_due & (asked | self.fragments.valid | untold & quiet & ~self.queued)
+            # With no session, whatever a role says has no one to go to.
+            replying = self.fragments.valid & self.session.open
+            go = ~replay_due & (asked | replying | untold & quiet & ~self.queued)
             m.d.sync += [
                 self.rewind.eq(replay_due),
                 launch.eq(go),
@@ -127,6 +129,6 @@ class Outlet(wiring.Component):
                 answering.eq(asked),
                 report.eq(asked & self.question.p.report),
                 refused.eq(asked & ~self.question.p.report),
-                fragment.eq(~asked & self.fragments.valid),
+                fragment.eq(~asked & replying),
             ]
         return m

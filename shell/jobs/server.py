@@ -7,8 +7,8 @@ from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from hw.fifo import PacketFifo
-from hw.pipeline import registered
+from hw.fifo import RELEASE_LATENCY, PacketFifo
+from hw.pipeline import Pipeline, registered
 from hw.stream import moves, packet_stream
 from shell.jobs.fragments import Fragmenter
 from shell.jobs.intake import EVENTS, Intake
@@ -78,6 +78,9 @@ class JobServer(wiring.Component):
         with m.If(intake.restart):
             m.d.sync += [each.eq(0) for each in (consumed, elapsed, started)]
 
+        released = Pipeline(m, replay=intake.replay & self.replay)
+        released.skip(RELEASE_LATENCY)
+
         m.d.comb += [
             intake.key.eq(self.key),
             intake.stopped.eq(outlet.stopped),
@@ -92,7 +95,7 @@ class JobServer(wiring.Component):
             outlet.progress.replies.eq(fragmenter.replies),
             outlet.news.eq(intake.taken | consuming),
             outlet.queued.eq(fragmenter.finished),
-            outlet.replay.eq(intake.replay & self.replay),
+            outlet.replay.eq(released.replay),
             outlet.stop.eq(intake.stop),
             self.restart.eq(intake.restart),
             self.start_report.eq(outlet.start_report),

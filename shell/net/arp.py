@@ -22,8 +22,9 @@ class ArpCache(wiring.Component):
     """Finds the MAC address that leads to ``peer``: its own, or the gateway's.
 
     ``next_hop`` is the address looked up; with ``direct`` it is always the peer's. ``hit`` follows
-    4 cycles after ``peer``. Then ``look`` copies what was found to ``mac``, and ``broadcast`` sets it
+    4 cycles after ``peer``. Then ``look`` copies what was found to ``mac``; ``broadcast`` sets that
     to all ones.
+
     The cache has 16 entries, placed by an address's low bits. Each is forgotten once in 65,536
     ticks (RFC 1122, section 2.3.2.1).
     """

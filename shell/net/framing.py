@@ -38,7 +38,7 @@ _PSEUDO_HEADER = [
 ]
 
 
-def _fill(header: Format, **values: int | list[Value]) -> list[Any]:
+def _fill(header: Format, **values: int | list[Any]) -> list[Any]:
     """A header's bytes, each a number or a value. Fields that are not named are 0."""
     result: list[Any] = []
     for name, field in header.fields.items():
@@ -94,7 +94,8 @@ class Framer(wiring.Component):
         m.submodules.header_sum = header_sum = Checksum()
         m.submodules.segment_sum = segment_sum = Checksum()
         step = Signal(_STEPS + 8)  # one-hot
-        in_headers, empty = Signal(), Signal(init=1)
+        in_headers = Signal()
+        empty = Signal(init=1)
         length = Signal(range(BANK_BYTES), init=net.PAYLOAD_START)
         clear = Signal(init=1)
         m.d.comb += [self.done.eq(step[_STEPS - 4]), self.settled.eq(step[-1])]

@@ -4,7 +4,8 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.build import Platform
-from amaranth.lib import cdc, data, wiring
+from amaranth.lib import data, wiring
+from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from hw.crossing import CrossingFifo
@@ -55,7 +56,8 @@ class MacReceiver(wiring.Component):
         length = Signal(range(MAX_FRAME_BYTES + 1))
         recent = Signal(8 * FCS_BYTES, reset_less=True)
         filled = Signal(FCS_BYTES)
-        runt, oversize = Signal(init=1), Signal()
+        runt = Signal(init=1)
+        oversize = Signal()
 
         m.d.sync += [
             self.o.valid.eq(is_byte & filled[-1]),
@@ -83,7 +85,8 @@ class MacReceiver(wiring.Component):
 
     def _delimit(self, m: Module, symbols: Any) -> None:
         """All that runs on the PHY's clock. It needs no reset: one idle cycle clears it."""
-        byte, control = Signal(8, reset_less=True), Signal(2, reset_less=True)
+        byte = Signal(8, reset_less=True)
+        control = Signal(2, reset_less=True)
         started, error, was_carrier = (
             Signal(name=n, reset_less=True) for n in ("started", "error", "was_carrier")
         )
@@ -106,7 +109,7 @@ class MacReceiver(wiring.Component):
         link = Signal(LINK, reset_less=True)
         with m.If(control == 0):
             m.d.eth_rx += [link.up.eq(byte[0]), link.gigabit.eq(byte[1:3] == _GIGABIT)]
-        m.submodules.link = cdc.FFSynchronizer(link.as_value(), self.link.as_value())
+        m.submodules.link = FFSynchronizer(link.as_value(), self.link.as_value())
 
 
 def _reached(count: Signal, value: int) -> Any:
@@ -134,9 +137,13 @@ class MacTransmitter(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         # One-hot timers cost flip-flops alone.
-        preamble, trailer = Signal(_PREAMBLE_BYTES), Signal(FCS_BYTES + _GAP_BYTES - 1)
-        idle, in_body, in_fcs = Signal(init=1), Signal(), Signal()
-        length, long_enough = Signal(range(MIN_FRAME_BYTES)), Signal()
+        preamble = Signal(_PREAMBLE_BYTES)
+        trailer = Signal(FCS_BYTES + _GAP_BYTES - 1)
+        idle = Signal(init=1)
+        in_body = Signal()
+        in_fcs = Signal()
+        length = Signal(range(MIN_FRAME_BYTES))
+        long_enough = Signal()
 
         body_ends = in_body & long_enough & (self.i.p.last | ~self.i.ready)
         m.d.sync += [

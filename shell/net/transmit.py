@@ -51,8 +51,11 @@ class Transmitter(wiring.Component):
         wiring.connect(m, ring.o, wiring.flipped(self.o))
 
         envelope = parser.header
-        asking, resolved, copying = Signal(), Signal(), Signal()
-        tries, may_ask = Signal(ARP_TRIES), Signal(init=1)
+        asking = Signal()
+        resolved = Signal()
+        copying = Signal()
+        tries = Signal(ARP_TRIES)
+        may_ask = Signal(init=1)
         # Two bits tell the three protocols' numbers apart.
         is_arp, is_udp = ~envelope.protocol[0], envelope.protocol[4]
         m.d.sync += [
