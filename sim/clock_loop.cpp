@@ -35,8 +35,10 @@ struct Board {
         now_fs += HALF_CYCLE_FS;
         while (role_edge_fs < now_fs) {
             top.role_clk = !top.role_clk;
-            settle(role_edge_fs);
-            role_edge_fs += role_period_fs / 2;
+            // Unless it is traced, a falling edge can share the evaluation that comes next anyway.
+            const uint64_t next_fs = role_edge_fs + role_period_fs / 2;
+            if (top.role_clk || next_fs < now_fs || VM_TRACE) settle(role_edge_fs);
+            role_edge_fs = next_fs;
         }
         top.rx_data = nibble;
         top.rx_ctl = control;

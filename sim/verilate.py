@@ -14,6 +14,10 @@ _VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vtop", "--top-module", "top", "--timescale", "1ns/1ps", "--no-timing"),
     *("-O3", "--x-assign", "0", "--x-initial", "0", "--no-decoration", "--quiet"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
+    # This pass would give each instance of a shared module code of its own.
+    "-fno-dfg",
+    # The C++ compiler's time grows faster than a function's length.
+    *("--output-split-cfuncs", "500"),
 )
 _COMPILER_FLAGS = (
     "-std=gnu++17",
@@ -22,7 +26,7 @@ _COMPILER_FLAGS = (
     "-fno-semantic-interposition",
     "-fno-stack-protector",
 )
-_OPTIMISE = "-O1"
+_OPTIMISE = "-O2"
 # Each translation unit parses Verilator's headers anew, so small designs get few.
 _UNIT_BYTES = 500_000
 
@@ -53,7 +57,7 @@ def verilate(
         units = _translation_units(work)
         with ThreadPoolExecutor(_cores()) as pool:
             objects = [pool.submit(_compile, *unit, work, trace) for unit in units]
-            objects += [pool.submit(_compile, main, _OPTIMISE, work, trace)]
+            objects += [pool.submit(_compile, main, "-O1", work, trace)]
             objects += [pool.submit(_runtime_object, name) for name in runtime]
         libraries = ["-pthread", "-static-libstdc++", "-static-libgcc", *link]
         run_tool(
