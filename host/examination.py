@@ -21,10 +21,13 @@ PING_SIZES = [56, 1472] * 10
 DAMAGE = ("phy_error", "bad_fcs")
 
 _LED = (
-    "read the board's LED. Dark: no bitstream or no clock. One blink: no link; try the other jack "
-    "or another cable. Two blinks: the link is not gigabit. Flicker: bad frames; build with "
-    "another --rx-delay. Lit: it hears this computer; check its --address, then try another "
-    "--tx-delay."
+    "read the board's LED.\n"
+    "  steady, dark or lit   no bitstream or no clock: check the power, and --program again\n"
+    "  one blink             no link: try the other jack, or another cable\n"
+    "  two blinks            the link is not gigabit: use a gigabit port\n"
+    "  flicker               bad frames: build with another --rx-delay\n"
+    "  lit, with a wink      a good link: check that the board has the bitstream that was last\n"
+    "                        built, then build with another --tx-delay"
 )
 _DELAYS = (
     "try another cable, then build with another --rx-delay (if the board counts bad_fcs or "

@@ -33,6 +33,12 @@ def find_target(node: str | os.PathLike[str]) -> Target:
     text = os.fspath(node)
     if not isinstance(node, str) or os.sep in text or Path(text).is_file():
         info = BoardInfo.read(Path(text))
+        # Anywhere else, its address may be another device's, which must not be sent the key.
+        if info.namespace and info.namespace[1] != os.stat("/proc/self/ns/net").st_ino:
+            raise NacreError(
+                f"the board of {text} is in a network namespace of its own; "
+                f"run this as python -m sim.enter {text} COMMAND"
+            )
         return Target(f"the board of {text}", info.host, info.port, info.key)
     try:
         stored = nodes.find(text)

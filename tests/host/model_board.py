@@ -70,7 +70,7 @@ class ModelBoard:
                     end = start + PAYLOAD_BYTES
                     tag = TAG.pack(message=self.asked, fragment=fragment, last=end >= len(reply))
                     self.unwritten.append(reply[start:end] + tag)
-                self.asked += 1
+                self.asked = (self.asked + 1) & MASK
         room = self.description.reply_bytes - sum(map(len, self.kept))
         if self.unwritten and len(self.unwritten[0]) <= room:
             self.kept.append(self.unwritten.popleft())

@@ -113,6 +113,14 @@ def test_a_stored_board_is_found_by_its_address(board):
     assert run(board, NACRE, "doctor", "--node", board.info.host).returncode == 0
 
 
+def test_an_info_file_serves_inside_its_own_namespace_alone(board, tmp_path):
+    board.info.write(info := tmp_path / "info.json")
+    assert run(board, NACRE, "doctor", "--node", info).returncode == 0
+    elsewhere = run(board, "unshare", "--net", NACRE, "doctor", "--node", info)
+    assert (elsewhere.returncode, elsewhere.stdout) == (1, "")
+    assert "python -m sim.enter" in elsewhere.stderr
+
+
 def test_with_no_stored_board_it_says_to_build_one(board):
     result = run(board, NACRE, "doctor")
     assert result.returncode == 1

@@ -121,3 +121,15 @@ def test_stray_datagrams_change_nothing(stateless):
             rig.at(size * 1e-5, rig.session.receive, [rng.randbytes(size) + ending], size * 1e-5)
     requests = full_datagrams(100)
     assert Batch.of(rig.run(requests)[0]) == requests
+
+
+@KINDS
+def test_the_counters_of_a_long_session_wrap(stateless):
+    board = ModelBoard(bytes, stateless)
+    rig = Rig(board, faults=(0.1, 0.1, 0.1))
+    session, replies = rig.session, rig.session.replies
+    board.asked = board.finished = 2**32 - 50
+    replies.asked = replies._oldest = replies._message = board.asked
+    board.received = board.consumed = session._sent = session._consumed = 2**32 - 50_000
+    requests = full_datagrams(200)
+    assert Batch.of(rig.run(requests)[0]) == requests
