@@ -7,7 +7,7 @@ from ipaddress import IPv4Address
 from typing import Any
 
 from amaranth import ClockDomain, Elaboratable, Module, Signal, Value
-from amaranth.build import ResourceError
+from amaranth.build.res import ResourceError
 from amaranth.lib import io
 
 from boards.board import Board, Phy
@@ -37,7 +37,7 @@ class Top(Elaboratable):
         m = Module()
         board: Board = platform
         role, clock_mhz = self._fitted.role, self._fitted.clock_mhz
-        pins = board.request(*board.phy.resource, dir="-")
+        pins: Any = board.request(*board.phy.resource, dir="-")
 
         m.domains.sync = ClockDomain()
         m.domains.eth_rx = ClockDomain(reset_less=True)
@@ -64,15 +64,17 @@ class Top(Elaboratable):
         if board.phy.reset_ms is not None:
             m.submodules.phy_reset = _hold_reset(pins.rst, board.phy.reset_ms, shell.tick)
         if board.led is not None:
-            led_pins = board.request(*board.led, dir="-")
-            m.submodules.led = led = io.Buffer("o", getattr(led_pins, "g", led_pins))
+            led_pins: Any = board.request(*board.led, dir="-")
+            m.submodules.led = led = io.Buffer(
+                io.Direction.Output, getattr(led_pins, "g", led_pins)
+            )
             m.d.comb += led.o.eq(shell.led)
         return m
 
 
 def _hold_reset(port: Any, milliseconds: float, tick: Value) -> Module:
     m = Module()
-    m.submodules.pin = pin = io.Buffer("o", port)
+    m.submodules.pin = pin = io.Buffer(io.Direction.Output, port)
     if milliseconds:
         ticks = math.ceil(milliseconds) + 1  # The first may come at once.
         ticks_left = Signal(range(ticks + 1), init=ticks)

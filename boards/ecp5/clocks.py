@@ -32,7 +32,7 @@ class Clocks(Elaboratable):
             raise NacreError(f"the PLL cannot make {GIGABIT_MHZ} MHz from {reference_mhz:g} MHz")
 
         m.submodules.reference = reference = io.Buffer(
-            "i", platform.request(platform.default_clk, dir="-")
+            io.Direction.Input, platform.request(platform.default_clk, dir="-")
         )
         m.submodules.shell_pll = shell_pll = Pll(plan)
         m.submodules.role_pll = role_pll = Pll(plan_pll(reference_mhz, self._role_mhz))

@@ -1,6 +1,7 @@
 """Helpers for the pin lists in board files."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from amaranth.build import Attrs, Pins, PinsN, Resource, Subsignal
 
@@ -34,6 +35,6 @@ def rgmii_resource(
     )
 
 
-def amended(resources: Iterable[Resource], *corrections: Resource) -> list[Resource]:
+def amended(resources: Iterable[Any], *corrections: Any) -> list[Resource]:
     """``resources``, with each of ``corrections`` in place of the one of its name and number."""
     return list({(each.name, each.number): each for each in (*resources, *corrections)}.values())

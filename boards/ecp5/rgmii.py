@@ -47,7 +47,7 @@ class RgmiiPins(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         pins = self._pins
-        m.submodules.rx_clk_pin = rx_clk = io.Buffer("i", pins.rx_clk)
+        m.submodules.rx_clk_pin = rx_clk = io.Buffer(io.Direction.Input, pins.rx_clk)
         m.d.comb += self.rx_clk.eq(rx_clk.i)
 
         _receive(m, "rx_data", pins.rx_data, self.rx_data, self._rx_taps)
@@ -69,7 +69,7 @@ def _delay(source: Value, sink: Value, count: int) -> Instance:
 
 
 def _receive(m: Module, name: str, port: Any, edges: Value, count: int) -> None:
-    m.submodules[f"{name}_pins"] = pins = io.Buffer("i", port)
+    m.submodules[f"{name}_pins"] = pins = io.Buffer(io.Direction.Input, port)
     delayed = Signal(len(port), name=f"{name}_delayed")
     for bit in range(len(port)):
         m.submodules[f"{name}_delay{bit}"] = _delay(pins.i[bit], delayed[bit], count)
@@ -84,7 +84,7 @@ def _receive(m: Module, name: str, port: Any, edges: Value, count: int) -> None:
 
 
 def _send(m: Module, name: str, port: Any, edges: Value, count: int) -> None:
-    m.submodules[f"{name}_pins"] = pins = io.Buffer("o", port)
+    m.submodules[f"{name}_pins"] = pins = io.Buffer(io.Direction.Output, port)
     undelayed = Signal(len(port), name=f"{name}_undelayed")
     for bit in range(len(port)):
         m.submodules[f"{name}_register{bit}"] = Instance(

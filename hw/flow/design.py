@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import amaranth
-from amaranth import Elaboratable
-from amaranth.vendor import LatticeECP5Platform
 
 #: The index into ``Design.sources`` of a thing that synthesis made up.
 NO_SOURCE = -1
@@ -38,9 +37,7 @@ class Design:
     files: Mapping[str, str | bytes]
 
     @classmethod
-    def from_rtlil(
-        cls, rtlil: str, lpf: str, platform: LatticeECP5Platform, part: str, *options: str
-    ) -> "Design":
+    def from_rtlil(cls, rtlil: str, lpf: str, platform: Any, part: str, *options: str) -> "Design":
         """A design whose top module is named ``top``."""
         sources = []
 
@@ -60,8 +57,8 @@ class Design:
         return cls(rtlil, tuple(sources), lpf, chip, part, dict(platform.extra_files))
 
     @classmethod
-    def elaborate(cls, top: Elaboratable, platform: LatticeECP5Platform, part: str) -> "Design":
-        """``top`` on the pins of ``platform``, which serves for one design only."""
+    def elaborate(cls, top: Any, platform: Any, part: str) -> "Design":
+        """``top`` on the pins of an ECP5 ``platform``, which serves for one design only."""
         files = platform.prepare(top, "top").files
         return cls.from_rtlil(str(files["top.il"]), str(files["top.lpf"]), platform, part)
 

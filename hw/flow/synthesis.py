@@ -14,6 +14,7 @@ from hw.flow.netlist import RESOURCES, Netlist
 from hw.flow.progress import SILENT, Progress
 from hw.flow.tools import NEXTPNR, YOSYS
 
+# ABC keeps its default script. The smaller results of flow3mfs are wrong around CCU2C instances.
 OPTIONS = ("-nowidelut",)
 
 _FORMAT = "1"

@@ -1,9 +1,10 @@
 """One component as a design of its own, with no pins, to learn its size and speed."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from amaranth import ClockDomain, Fragment, Module, Signal, Value
-from amaranth.back import rtlil
+from amaranth import ClockDomain, ClockSignal, Fragment, Module, ResetSignal, Signal, Value
+from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 from amaranth.hdl._xfrm import DomainCollector
 from amaranth.lib import wiring
 from amaranth.vendor import LatticeECP5Platform
@@ -21,18 +22,18 @@ def out_of_context(
     """
     m = Module()
     m.submodules.unit = fragment = Fragment.get(component, platform)
-    collector = DomainCollector()
+    collector: Any = DomainCollector()
     collector.on_fragment(fragment)
     domains = sorted(collector.used_domains - collector.defined_domains) or ["sync"]
     targets = mhz if isinstance(mhz, Mapping) else {"sync": mhz}
 
     ports, lpf = [], ""
     for name in domains:
-        m.domains += (domain := ClockDomain(name))
+        m.domains += ClockDomain(name)
         clock, reset = Signal(name=f"{name}_clk"), Signal(name=f"{name}_reset")
         held_reset = Signal(reset_less=True)
         m.d[name] += held_reset.eq(reset)
-        m.d.comb += [domain.clk.eq(clock), Value.cast(domain.rst).eq(held_reset)]
+        m.d.comb += [ClockSignal(name).eq(clock), ResetSignal(name).eq(held_reset)]
         ports += [clock, reset]
         lpf += f'FREQUENCY NET "{clock.name}" {targets.get(name, targets["sync"]) * 1e6} HZ;\n'
 

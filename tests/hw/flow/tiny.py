@@ -1,4 +1,4 @@
-"""A board whose design has the real clocks, pins and record but no shell, and roles to fail on it."""
+"""A board with the real clocks, pins and record but no shell, and roles to fail on it."""
 
 from amaranth import Cat, ClockDomain, DomainRenamer, Instance, Module, Signal
 from amaranth.lib import io
