@@ -63,5 +63,27 @@ async def a_role_cannot_send_outside_a_session(dut):
     await send.expect_nothing()
 
 
+@cocotb.test()
+async def each_drop_is_counted_under_its_own_cause(dut):
+    bench = await Bench.start(dut)
+    bench["key"] = int.from_bytes(KEY)
+    received, good = bench.source("received"), datagram(OWNER, 0, Command.LAST, b"abc")
+    flipped = {
+        "bad_key": ENVELOPE.size + 1,
+        "other_port": ENVELOPE.size - 1,
+        "bad_version": ENVELOPE.size,
+    }
+    drops = [
+        (cause, good[:n] + bytes([good[n] ^ 4]) + good[n + 1 :]) for cause, n in flipped.items()
+    ]
+    for cause, packet in [*drops, ("refused", good), *drops[::-1]]:
+        received.send_packet(packet)
+        seen = []
+        for _ in range(60):
+            await bench.cycles(1)
+            seen += [name for name, pulse in bench["events"].items() if pulse]
+        assert seen == [cause]
+
+
 def test_job_server():
     run_bench(JobServer(2048, 2048, replay=True), __file__)
