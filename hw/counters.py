@@ -4,16 +4,17 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.build import Platform
-from amaranth.lib import memory, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.cells.ram import Ram
 from hw.format import Field, Format
 from hw.headers import Builder
 from hw.pipeline import Pipeline
 from hw.stream import ends, moves, packet_stream
 
 _WORD = Format(Field("word", 4, "a counter, or four bytes of text"))
-_WORDS = 512
+_ADDRESS_BITS = 9
 #: The cycles of one visit to every counter. The last is spent on a read for the report.
 ROUND = 32
 #: That read comes after the round's last write has landed.
@@ -42,13 +43,7 @@ class Counters(wiring.Component):
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        m.submodules.words = words = memory.Memory(
-            shape=8 * _WORD.size,
-            depth=_WORDS,
-            init=self._contents,
-            attrs={"ram_style": "block", "no_rw_check": "1"},
-        )
-        write, read = words.write_port(), words.read_port()
+        m.submodules.words = words = Ram(_WORD.layout.size, _ADDRESS_BITS, self._contents)
         m.submodules.builder = builder = Builder(_WORD)
 
         slot = Signal(range(ROUND))
@@ -61,18 +56,13 @@ class Counters(wiring.Component):
         m.d.sync += pending.eq(self.events | pending & ~turn)
 
         visit = Pipeline(m, slot=slot, for_report=turn[-1] & due)
-        m.d.comb += read.addr.eq(Mux(turn[-1], wanted, slot))
+        m.d.comb += words.read_address.eq(Mux(turn[-1], wanted, slot))
         visit.step(counted=(pending & turn).any())
-        visit.step(word=read.data)
-        # The read takes most of a cycle, so its register has no other job than to sit close by.
-        visit.step(word=visit.word)
+        visit.skip(Ram.LATENCY - 1)
+        visit.put(word=words.read_data)
         m.d.comb += [builder.i.payload.eq(visit.word), builder.i.valid.eq(visit.for_report)]
         visit.step(word=visit.word + 1)
-        m.d.comb += [
-            write.addr.eq(visit.slot),
-            write.data.eq(visit.word),
-            write.en.eq(visit.counted),
-        ]
+        m.d.comb += words.write(visit.slot, visit.word, visit.counted)
 
         final = Signal()
         m.d.sync += final.eq(wanted == len(self._contents))

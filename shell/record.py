@@ -7,9 +7,11 @@ from typing import Any
 
 from amaranth import Cat, Module, Signal
 from amaranth.build import Platform
-from amaranth.lib import memory, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
+from amaranth.utils import exact_log2
 
+from hw.cells.ram import Ram
 from hw.errors import NacreError
 from hw.format import Field, Format
 
@@ -24,7 +26,7 @@ RECORD = Format(
 )
 
 ROM_BYTES = 2048
-#: The ROM's contents as built. Each bit column is unique, so a tool can find it in a bitstream.
+#: The ROM's contents as built. They are random, so that a tool can find them in a bitstream.
 PLACEHOLDER = random.Random(RECORD_VERSION).randbytes(ROM_BYTES)
 
 
@@ -74,20 +76,13 @@ class RecordRom(wiring.Component):
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        m.submodules.rom = rom = memory.Memory(
-            shape=8, depth=ROM_BYTES, init=self.image, attrs={"ram_style": "block"}
-        )
-        port = rom.read_port()
-        # The address has its full width, or synthesis could drop the rows that it never reaches.
-        address = Signal(range(ROM_BYTES))
-        byte = Signal(8, reset_less=True)
-        latency = 2
-        m.d.comb += port.addr.eq(address)
-        m.d.sync += byte.eq(port.data)
+        m.submodules.rom = rom = Ram(8, exact_log2(ROM_BYTES), self.image)
+        address = Signal(range(RECORD.size + Ram.LATENCY + 1))
+        m.d.comb += rom.read_address.eq(address)
         with m.If(~self.loaded):
             m.d.sync += [
                 address.eq(address + 1),
-                self.record.eq(Cat(byte, self.record)),
-                self.loaded.eq(address == RECORD.size + latency - 1),
+                self.record.eq(Cat(rom.read_data, self.record)),
+                self.loaded.eq(address == RECORD.size + Ram.LATENCY - 1),
             ]
         return m

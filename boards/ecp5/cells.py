@@ -86,12 +86,25 @@ def _pins(prefix: str, value: Value) -> dict[str, Value]:
     return {f"{prefix}{n}": value[n] for n in range(len(value))}
 
 
+def _contents(words: list[int], width: int) -> dict[str, Const]:
+    """A block is 64 rows of 16 cells. A cell has 20 bits: two bytes, each with a ninth bit."""
+    if not words:
+        return {}
+    bits = sum((word % (1 << width)) << width * n for n, word in enumerate(words))
+    rows = (
+        sum((bits >> 18 * (16 * r + c) & 0x3FFFF) << 20 * c for c in range(16)) for r in range(64)
+    )
+    return {f"p_INITVAL_{r:02X}": Const(row, 320) for r, row in enumerate(rows)}
+
+
 def _ram(cell: Ram) -> Module | None:
     if cell.address_bits > _ADDRESS_PINS:
         return None
     m = Module()
     address_bits = max(cell.address_bits, min(WORD_WIDTHS))
     width = WORD_WIDTHS[address_bits]
+    if cell.init and width % 9:
+        return None
 
     def address(word: Value, byte_enables: int) -> Value:
         low = Const(byte_enables, _ADDRESS_PINS - address_bits)
@@ -112,6 +125,7 @@ def _ram(cell: Ram) -> Module | None:
             p_RESETMODE="SYNC",
             p_ASYNC_RESET_RELEASE="SYNC",
             p_GSR="AUTO",
+            **_contents([word >> low for word in cell.init], width),
             **dict.fromkeys(("i_CLKA", "i_CLKB"), ClockSignal()),
             **dict.fromkeys(("i_OCEA", "i_OCEB", "i_CEB", "i_WEA"), Const(1)),
             **dict.fromkeys(("i_RSTA", "i_RSTB", "i_WEB"), Const(0)),

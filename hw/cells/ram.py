@@ -1,5 +1,6 @@
 """Block RAM for fast clocks."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Module, Shape
@@ -35,11 +36,13 @@ class Ram(Cell):
     read_address: Any
     read_data: Any
 
-    def __init__(self, shape: ShapeLike, address_bits: int) -> None:
+    def __init__(self, shape: ShapeLike, address_bits: int, init: Iterable[int] = ()) -> None:
         if address_bits < 1:
             raise ValueError(f"address_bits must be at least 1, not {address_bits}")
         self.width = Shape.cast(shape).width
         self.address_bits = address_bits
+        #: The first words at power-up; the rest are 0.
+        self.init = list(init)
         super().__init__(
             {
                 "write_enable": In(1),
@@ -61,7 +64,7 @@ class Ram(Cell):
     def portable(self) -> Module:
         m = Module()
         m.submodules.words = words = memory.Memory(
-            shape=self.width, depth=1 << self.address_bits, init=[]
+            shape=self.width, depth=1 << self.address_bits, init=self.init
         )
         write, read = words.write_port(), words.read_port(domain="comb")
         m.d.comb += [

@@ -82,6 +82,17 @@ async def words_come_back_two_cycles_later(dut):
     assert seen[Ram.LATENCY :] == words
 
 
+@cocotb.test()
+async def the_first_words_are_there_at_power_up(dut):
+    bench = await Bench.start(dut)
+    words, seen = [*bench.parameters["init"], 0], []
+    for address in range(len(words) + Ram.LATENCY):
+        bench["read_address"] = address
+        await bench.cycles()
+        seen.append(bench["read_data"])
+    assert seen[Ram.LATENCY :] == words
+
+
 @pytest.fixture(params=["portable", "tuned"])
 def body(request):
     tuned = request.param == "tuned"
@@ -105,3 +116,10 @@ def test_carry_chains(shapes, body):
 def test_ram(size, body):
     tests = "words_come_back_two_cycles_later"
     run_bench(Ram(*size), __file__, tests=tests, parameters={"size": size}, **body)
+
+
+@pytest.mark.parametrize("size", [(40, 9), (8, 11)], ids=str)
+def test_ram_with_contents(size, body):
+    init = [random.Random(n).getrandbits(size[0]) for n in range(70)]
+    tests = "the_first_words_are_there_at_power_up"
+    run_bench(Ram(*size, init), __file__, tests=tests, parameters={"init": init}, **body)
