@@ -45,7 +45,7 @@ class SmithWaterman(Role):
     @classmethod
     def defaults(cls, part: Part, given: dict[str, Any]) -> dict[str, Any]:
         limits = Limits(**{f.name: given[f.name] for f in fields(Limits) if f.name in given})
-        return {"pes": sizing.most_pes(limits, part.bram - most_block_rams(part))}
+        return {"pes": sizing.fastest_pes(limits, part.bram - most_block_rams(part), part.speed)}
 
     def clock_mhz(self, part: Part) -> float:
         return sizing.clock_mhz(self.limits, self.pes, part.speed)

@@ -31,10 +31,10 @@ def block_rams(limits: Limits, pes: int) -> int:
     return pes * pe + clusters * cluster + blocks(layouts.receipt(clusters), TAG_BITS + 1)
 
 
-def most_pes(limits: Limits, available: int) -> int:
-    """The PEs that fill the link or ``available`` block RAMs; one, if even that is too many."""
+def fastest_pes(limits: Limits, available: int, speed: int) -> int:
+    """The PEs that do the most in ``available`` block RAMs; one, if even that is too many."""
     fitting = (pes for pes in range(1, FULL_LINK_PES + 1) if block_rams(limits, pes) <= available)
-    return max(fitting, default=1)
+    return max(fitting, key=lambda pes: pes * clock_mhz(limits, pes, speed), default=1)
 
 
 def clock_mhz(limits: Limits, pes: int, speed: int) -> float:
