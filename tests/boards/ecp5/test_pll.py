@@ -6,7 +6,7 @@ from boards.ecp5.pll import plan_pll
 from hw.errors import NacreError
 
 
-@pytest.mark.parametrize(("input_mhz", "step"), [(25, 0.032), (100, 0.01)])
+@pytest.mark.parametrize(("input_mhz", "step"), [(25, 0.023), (100, 0.017)])
 def test_plans_keep_to_the_data_sheet_and_come_close_from_below(input_mhz, step):
     rng = random.Random(1)
     for wanted in (rng.uniform(50, 300) for _ in range(300)):
