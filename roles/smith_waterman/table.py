@@ -17,8 +17,9 @@ from hw.errors import NacreError
 from .inputs import Source
 from .tasks import RANGES, RESULT_FIELDS, TaskError, Tasks, encode
 
-#: Characters parsed at a time, which bounds the memory used. It also bounds a line.
-BLOCK_SIZE = 1 << 21
+#: Characters parsed at a time, which bounds the memory used.
+BLOCK_SIZE = 1 << 20
+MAX_ROW = 1 << 21
 MAX_TITLE_LINES = 100
 RESULT_HEADER = "\t".join(RESULT_FIELDS).encode() + b"\n"
 
@@ -30,6 +31,8 @@ _NUMBER = r"^[+-]?(\d{1,15}([.,]0{1,2})?|\d(\.\d+)?[eE]\+?0?\d)$"
 
 # pyarrow makes these functions as it is imported, unseen by type checkers.
 _compute: Any = pyarrow.compute
+# Its own allocator would hold on to tens of megabytes that NumPy and Amaranth cannot reuse.
+pa.set_memory_pool(pa.system_memory_pool())
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ def read_tasks(source: Source) -> Iterator[Tasks]:
     with source.text() as text:
         header, line = _find_header(source, text)
         while block := text.read(BLOCK_SIZE):
-            rest = text.readline(BLOCK_SIZE)
-            if len(rest) == BLOCK_SIZE:
-                reason = f"the row is longer than {BLOCK_SIZE:,} characters"
+            rest = text.readline(MAX_ROW)
+            if len(rest) == MAX_ROW:
+                reason = f"the row is longer than {MAX_ROW:,} characters"
                 raise source.error(line + block.count("\n"), reason)
             data = (block + rest).removesuffix("\n").encode() + b"\n"
             lines = line + np.arange(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

@@ -90,12 +90,10 @@ class Mem:
         """Each read's lines of SAM."""
         if not reads:
             return []
-        text = "".join(
-            [
-                f"{name}\0{comment if self._comments else ''}\0{bases}\0{quality or ''}\0"
-                for name, comment, bases, quality, _ in reads
-            ]
-        )
+        text = bytearray()
+        for name, comment, bases, quality, _ in reads:
+            comment = comment if self._comments else ""
+            text += f"{name}\0{comment}\0{bases}\0{quality or ''}\0".encode()
         self._settings.flag = self._settings.flag & ~_PAIRED | _PAIRED * paired
         self._loops.value = 0
         size = c_size_t()
@@ -106,11 +104,12 @@ class Mem:
             self._insert_sizes,
             c_int64(self._done),
             len(reads),
-            ctypes.create_string_buffer(text.encode()),
+            byref(ctypes.c_char.from_buffer(text)),
             byref(size),
         )
         self._finished.value = 0
         self._done += len(reads)
+        del text
         sam = (ctypes.c_char * size.value).from_address(address).raw
         ctypes.CDLL(None).free(c_void_p(address))
         return sam.split(b"\0")[:-1]

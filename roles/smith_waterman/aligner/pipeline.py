@@ -1,5 +1,6 @@
 """What the worker process does: it reads one chunk, aligns another and sends a third, at once."""
 
+import gc
 import threading
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from .reads import Record, read_chunks, split_interleaved
 from .worker import Send
 
 _REPORT_SECONDS = 0.2
+_READS_SENT_AT_ONCE = 1024
 
 
 class Position(NamedTuple):
@@ -32,6 +34,7 @@ def run_pipeline(
     sockets: Sequence[int],
 ) -> None:
     """Sends the ``@SQ`` lines, once index and first chunk are read; then SAM, and positions."""
+    gc.disable()  # Nothing here makes cycles, and each collection would visit a whole chunk.
     chunks = read_chunks(sources, options.chunk_bases)
     read = Position(0, 0)
 
@@ -40,6 +43,11 @@ def run_pipeline(
         chunk = next(chunks, [])
         read = Position(read.reads + len(chunk), sum(source.position for source in sources))
         return chunk
+
+    def send_sam(sam: list[bytes]) -> None:
+        for start in range(0, len(sam), _READS_SENT_AT_ONCE):
+            send(b"".join(sam[start : start + _READS_SENT_AT_ONCE]))
+        sam.clear()
 
     def report() -> None:
         done = mem.reads_done
@@ -66,7 +74,8 @@ def run_pipeline(
             sam = mem.align(chunk, paired=len(sources) == 2)
         if sending:
             sending.result()
-        sending = helpers.submit(send, b"".join(sam))
+        sending = helpers.submit(send_sam, sam)
+        del chunk, sam
     if sending:
         sending.result()
     reporting.acquire()  # for good: this report is the last

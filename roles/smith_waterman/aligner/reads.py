@@ -7,7 +7,7 @@ one. This one names the line instead.
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from hw.errors import NacreError
@@ -16,9 +16,13 @@ from ..inputs import Source
 
 MAX_READ_BASES = 5_000_000
 
+_BLOCK_LINES = 256
+_TIDY_READ = re.compile(
+    r"^@([!-~]+)(?:[ \t]([!-~][\t -~]*)(?<![ \t]))?\n([A-Za-z.]+)\n\+.*\n([!-~]+)\n", re.MULTILINE
+)
 _NOT_A_BASE = re.compile(r"[^A-Za-z.]")
 _NOT_A_QUALITY = re.compile(r"[^!-~]")
-_MATE_SUFFIXES = tuple(f"/{digit}" for digit in range(10))
+_MATE_SUFFIXES = {f"/{digit}" for digit in range(10)}
 
 
 class Record(NamedTuple):
@@ -33,34 +37,50 @@ class Record(NamedTuple):
 def read_records(source: Source, longest: int = MAX_READ_BASES) -> Iterator[Record]:
     """Records of either format, whose sequences may run over several lines."""
     with source.text() as text:
-        numbered = enumerate(iter(partial(text.readline, longest + 2), ""), 1)
-        lines = ((number, line) for number, raw in numbered if (line := raw.strip()))
-        end = (0, "")
-        start, title = next((item for item in lines if item[1][0] not in "#;"), end)
-        while title:
-            if title[0] not in "@>" or "\0" in title:
-                raise source.error(start, f"expected a name after @ or >, not {title[:30]!r}")
-            parts, size = [], 0
-            number, line = next(lines, end)
-            while line and line[0] not in "+@>":
-                if not (line.isalpha() and line.isascii()) and (bad := _NOT_A_BASE.search(line)):
-                    raise source.error(number, f"{bad[0]!r} is not a base")
-                parts.append(line)
-                if (size := size + len(line)) > longest:
-                    raise source.error(number, f"the sequence is longer than {longest:,} bases")
-                number, line = next(lines, end)
+        lines = iter(partial(text.readline, longest + 2), "")
+        # Nearly all input is four tidy lines a read, which one expression takes many at a time.
+        line, size = 1, 4
+        while block := list(islice(lines, size)):
+            found = _TIDY_READ.findall("".join(block))
+            if 4 * len(found) != len(block) or any(len(read[2]) != len(read[3]) for read in found):
+                break
+            for name, comment, bases, quality in found:
+                yield Record(name, comment, bases, quality, line)
+                line += 4
+            size = min(2 * size, _BLOCK_LINES)
+        yield from _any_records(source, enumerate(chain(block, lines), line), longest)
 
-            quality = None
-            if title[0] == "@":
-                if not line.startswith("+"):
-                    raise source.error(start, "the read that starts here has no + line")
-                quality = _quality(source, lines, start, size)
-                number, line = next(lines, end)
-            name, *comment = title[1:].split(None, 1) or [""]
-            if not name:
-                raise source.error(start, "the sequence has no name")
-            yield Record(name, comment[0] if comment else "", "".join(parts), quality, start)
-            start, title = number, line
+
+def _any_records(
+    source: Source, numbered: Iterator[tuple[int, str]], longest: int
+) -> Iterator[Record]:
+    lines = ((number, line) for number, raw in numbered if (line := raw.strip()))
+    end = (0, "")
+    start, title = next((item for item in lines if item[1][0] not in "#;"), end)
+    while title:
+        if title[0] not in "@>" or "\0" in title:
+            raise source.error(start, f"expected a name after @ or >, not {title[:30]!r}")
+        parts, size = [], 0
+        number, line = next(lines, end)
+        while line and line[0] not in "+@>":
+            if not (line.isalpha() and line.isascii()) and (bad := _NOT_A_BASE.search(line)):
+                raise source.error(number, f"{bad[0]!r} is not a base")
+            parts.append(line)
+            if (size := size + len(line)) > longest:
+                raise source.error(number, f"the sequence is longer than {longest:,} bases")
+            number, line = next(lines, end)
+
+        quality = None
+        if title[0] == "@":
+            if not line.startswith("+"):
+                raise source.error(start, "the read that starts here has no + line")
+            quality = _quality(source, lines, start, size)
+            number, line = next(lines, end)
+        name, *comment = title[1:].split(None, 1) or [""]
+        if not name:
+            raise source.error(start, "the sequence has no name")
+        yield Record(name, comment[0] if comment else "", "".join(parts), quality, start)
+        start, title = number, line
 
 
 def _quality(source: Source, lines: Iterator[tuple[int, str]], start: int, size: int) -> str:
@@ -76,7 +96,7 @@ def _quality(source: Source, lines: Iterator[tuple[int, str]], start: int, size:
 def _reads(source: Source) -> Iterator[Record]:
     for record in read_records(source):
         name = record.name
-        trimmed = len(name) > 2 and name.endswith(_MATE_SUFFIXES)
+        trimmed = name[-2:] in _MATE_SUFFIXES and len(name) > 2
         yield Record(name[:-2], *record[1:]) if trimmed else record
 
 

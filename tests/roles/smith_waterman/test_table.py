@@ -80,6 +80,7 @@ def test_rows_survive_the_cuts_between_blocks(read, monkeypatch):
 @pytest.mark.parametrize("before", [0, 3, 50])
 def test_a_bad_row_is_named_by_its_line(read, monkeypatch, row, message, before):
     monkeypatch.setattr(table, "BLOCK_SIZE", 200)
+    monkeypatch.setattr(table, "MAX_ROW", 200)
     good = "ACGT\tACGT\t19\t5\n\n \n"
     with pytest.raises(NacreError, match=f"tasks.tsv, line {3 + 3 * before}: {message}"):
         read(f"title\nquery\ttarget\th0\tw\n{good * before}{row}\n{good}")
