@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The shell's size and clock on the Colorlight's chip, the slowest that Nacre builds for."""
 
 from benchmarks import unit
