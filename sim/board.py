@@ -58,7 +58,7 @@ class VirtualBoard:
     ) -> None:
         if not 0 <= round_trip_us <= LONGEST_ROUND_TRIP_US:
             raise NacreError(
-                f"the round trip must be from 0 to {LONGEST_ROUND_TRIP_US} us, not {round_trip_us:g}"
+                f"a round trip must be 0 to {LONGEST_ROUND_TRIP_US} us, not {round_trip_us:g}"
             )
         self._design = (role, board, parameters)
         self._outputs = (trace, pcap)

@@ -1,5 +1,6 @@
 // Clocks the Verilated design. The caller supplies and reads what is on the wire in each cycle.
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -23,10 +24,9 @@ struct Board {
     void settle([[maybe_unused]] uint64_t time_fs) {
         top.eval();
 #if VM_TRACE
-        if (time_fs / 1000 > context.time()) {
-            context.time(time_fs / 1000);
-            trace.dump(context.time());
-        }
+        // Edges that coincide are shown a picosecond apart, in the order in which they were made.
+        context.time(std::max(time_fs / 1000, context.time() + 1));
+        trace.dump(context.time());
 #endif
     }
 

@@ -1,11 +1,11 @@
 """The virtual board's top level, and its compilation."""
 
+import gzip
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from amaranth import ClockDomain, ClockSignal, Module, Signal
-from amaranth.back import rtlil
+from amaranth import ClockDomain, ClockSignal, Module, ResetSignal, Signal
 from amaranth.build import Platform
 from amaranth.lib import io, wiring
 from amaranth.lib.wiring import In, Out
@@ -13,12 +13,14 @@ from amaranth.lib.wiring import In, Out
 from boards.board import Board
 from boards.ecp5.rgmii import RgmiiPins
 from boards.roles import FittedRole
+from hw.cache import cached, content_key
 from shell.record import RECORD
 from shell.role import Role
 from shell.shell import Shell, attach, buffer_sizes
 from sim.cells import PINS
+from sim.sources import source_key
 from sim.verilate import verilate
-from sim.verilog import verilog_file
+from sim.verilog import to_rtlil, verilog_file
 
 #: Stands in for a millisecond, which would take most of a second to simulate.
 TICK_CYCLES = 2048
@@ -33,7 +35,7 @@ class _Watched(wiring.Component):
 
     def __init__(self, role: Role) -> None:
         super().__init__({"working": Out(1)})
-        self._role = role
+        self._role: Any = role
         self.request, self.reply = role.request, role.reply
 
     def elaborate(self, platform: Platform | None) -> Module:
@@ -71,18 +73,18 @@ class _Top(wiring.Component):
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        m.domains.sync = sync = ClockDomain()
+        m.domains.sync = ClockDomain()
         m.domains += [ClockDomain(name, reset_less=True) for name in ("eth_rx", "role")]
         m.d.comb += [
-            sync.clk.eq(self.clk),
+            ClockSignal().eq(self.clk),
             ClockSignal("eth_rx").eq(self.clk),
             ClockSignal("role").eq(self.role_clk),
         ]
         # Verilator works out all that depends on an input at every edge, so the record is latched.
         age = Signal(range(_RESET_CYCLES + 1), reset_less=True)
         record = Signal.like(self.record, name="latched_record", reset_less=True)
-        m.d.comb += sync.rst.eq(age != _RESET_CYCLES)
-        with m.If(sync.rst):
+        m.d.comb += ResetSignal().eq(age != _RESET_CYCLES)
+        with m.If(ResetSignal()):
             m.d.sync += [age.eq(age + 1), record.eq(self.record)]
 
         pins: Any = SimpleNamespace()
@@ -119,11 +121,26 @@ class _Top(wiring.Component):
         return m
 
 
+def _elaborated(fitted: FittedRole, board: Board) -> str:
+    """The design's RTLIL. That takes seconds, so it is cached where its sources tell all."""
+    role = type(fitted.role)
+    # A subclass must make the promise anew, since it may read files where its base does not.
+    sources = source_key(role) if vars(role).get("self_contained") else None
+    if sources is None:
+        return to_rtlil(_Top(fitted, board))
+
+    def make(folder: Path) -> None:
+        (folder / "top.il.gz").write_bytes(gzip.compress(to_rtlil(_Top(fitted, board)).encode(), 1))
+
+    choices = (role, fitted.role.parameters, fitted.clock_mhz, board.name, board.part)
+    folder = cached("designs", content_key(sources, repr(choices)), make)
+    return gzip.decompress((folder / "top.il.gz").read_bytes()).decode()
+
+
 def compile_design(fitted: FittedRole, board: Board, *, trace: bool = False) -> Path:
     """The shared library, from the cache if it is there, that :class:`sim.model.Model` loads."""
-    design = rtlil.convert(_Top(fitted, board), emit_src=False)
     return verilate(
-        [verilog_file(design), PINS],
+        [verilog_file(_elaborated(fitted, board)), PINS],
         _CLOCK_LOOP,
         link=["-shared", "-Wl,-Bsymbolic"],
         trace=trace,

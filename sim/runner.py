@@ -14,7 +14,6 @@ from xml.etree import ElementTree
 
 import cocotb_tools.config as cocotb_config
 import find_libpython
-from amaranth.back import rtlil
 from amaranth.hdl import ClockDomain, Module, Signal, Value
 from amaranth.lib import wiring
 
@@ -22,7 +21,7 @@ from hw.cache import cached, content_key
 from sim.payload import describe
 from sim.tools import icarus, run_tool
 from sim.verilate import verilate
-from sim.verilog import verilog_file
+from sim.verilog import to_rtlil, verilog_file
 
 Simulator = Literal["icarus", "verilator"]
 _SETUP_VARIABLE = "NACRE_BENCH"
@@ -55,14 +54,13 @@ def run_bench(
     """
     __tracebackhide__ = True
     clocks = {"sync": 125.0} if clocks is None else dict(clocks)
-    top = Module()
+    top: Any = Module()
     top.submodules.dut = component
     ports, setup = {}, {"clocks": clocks, "parameters": dict(parameters or {}), "ports": {}}
     for name in clocks:
-        top.domains += (domain := ClockDomain(name))
-        ports |= {
-            signal.name: (signal, None) for signal in (domain.clk, domain.rst) if signal is not None
-        }
+        domain: Any = ClockDomain(name)
+        top.domains += domain
+        ports |= {signal.name: (signal, None) for signal in (domain.clk, domain.rst)}
     for path, member, value in component.signature.flatten(component):
         name, value = "__".join(map(str, path)), Value.cast(value)
         if isinstance(value, Signal) and len(value):
@@ -76,9 +74,7 @@ def run_bench(
     def missing_domain(name: str) -> None:
         raise ValueError(f"the component uses the domain {name!r}: give its rate in clocks=")
 
-    design = rtlil.convert(
-        top, platform=platform, ports=ports, emit_src=False, missing_domain=missing_domain
-    )
+    design = to_rtlil(top, platform=platform, ports=ports, missing_domain=missing_domain)
     run_verilog_bench(
         [verilog_file(design), *sources],
         bench,

@@ -110,14 +110,19 @@ class Slirp:
     def read(self) -> bytes | None:
         """The next frame for the board, if there is one."""
         if not self._frames and self._readable():
-            self._fill()
-            self._library.slirp_pollfds_poll(self._slirp, 0, self._get_events, None)
+            self._poll()
         return self._frames.pop(0) if self._frames else None
 
     def write(self, frame: bytes) -> None:
         """Takes a frame from the board."""
         if frame[_ETHERTYPE] == _ARP or _udp_ends(frame) in self._allowed:
             self._library.slirp_input(self._slirp, frame, len(frame))
+        if frame[_ETHERTYPE] == _ARP:
+            self._poll()  # Frees the datagrams that have waited for the board's address.
+
+    def _poll(self) -> None:
+        self._fill()
+        self._library.slirp_pollfds_poll(self._slirp, 0, self._get_events, None)
 
     def _readable(self) -> bool:
         try:
@@ -137,6 +142,6 @@ class Slirp:
     def _on_packet(self, buffer: int, size: int, _opaque: int) -> int:
         frame = ctypes.string_at(buffer, size)
         if (ends := _udp_ends(frame)) and frame[_SOURCE] == self._gateway:
-            self._allowed.add(ends[::-1])
+            self._allowed.add((ends[1], ends[0]))
         self._frames.append(frame)
         return size

@@ -90,7 +90,7 @@ class Source(_Driver):
         self._beats.extend(pack(self.pins.shape, payload) for payload in payloads)
 
     def send_packet(self, packet: Iterable[int], **fields: Any) -> None:
-        """Queues a beat for each item of ``packet``, as ``data``, with ``last`` on the final one."""
+        """Queues a beat for each item of ``packet``, as ``data``, with ``last`` on the last."""
         *body, end = packet
         self.send({"data": item, **fields} for item in body)
         self.send([{"data": end, "last": 1, **fields}])

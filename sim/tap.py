@@ -74,7 +74,7 @@ class Tap:
         except OSError as error:
             raise NacreError(
                 f"cannot make a TAP device in a namespace: {error.strerror}. It needs /dev/net/tun "
-                "and unprivileged user namespaces (try `unshare -Urn true`); localhost needs neither"
+                "and unprivileged user namespaces (try `unshare -Urn true`); localhost does not"
             ) from error
 
     def fileno(self) -> int:

@@ -18,6 +18,7 @@ from hw.errors import NacreError
 # The oldest that cocotb 2 drives.
 _OLDEST_VERILATOR = (5, 36)
 _OLDEST_ICARUS = (12, 0)
+_VERILATOR_PACKAGE = "verilator >=5.036,<6"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def verilator() -> Verilator:
     if program and compiler:
         command = (program,)
     else:
-        programs = _conda("Verilator and a C++ compiler", "verilator >=5.036,<6") / "bin"
+        programs = _conda("Verilator and a C++ compiler", _VERILATOR_PACKAGE) / "bin"
         command = (str(programs / "perl"), str(programs / "verilator"))
         compiler = str(next(programs.glob("*-c++")))
     root = run_tool([*command, "--getenv", "VERILATOR_ROOT"]).strip()

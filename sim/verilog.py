@@ -9,6 +9,9 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
+
+from amaranth.back import rtlil as back  # pyright: ignore[reportAttributeAccessIssue]
 
 from hw.cache import cached, content_key
 from sim.tools import run_tool
@@ -27,6 +30,11 @@ _MEMORY = re.compile(
 _ZERO_WORD = re.compile(r"^.* = \d+'h0+;\n", re.MULTILINE)
 # A smaller module costs less inlined than called.
 _SHARED_LINES = 500
+
+
+def to_rtlil(design: Any, **options: Any) -> str:
+    """A design's RTLIL, with nothing in it of where its source lies."""
+    return back.convert(design, emit_src=False, **options)
 
 
 def verilog_file(rtlil: str) -> Path:

@@ -57,13 +57,11 @@ module DP16KD (
   // 2,048 bytes of nine bits. Ports narrower than a byte do not see the ninth.
   reg [8:0] bytes[0:2047];
   reg [319:0] row;
-  initial begin
-    if (RESETMODE != "SYNC") $fatal(1, "%m: only a synchronous reset is modelled");
+  initial
     for (int n = 0; n < 2048; n++) begin
       if (n % 32 == 0) row = INIT[n/32*320+:320];
       bytes[n] = row[n%32/2*20+n%2*9+:9];
     end
-  end
 
   // With 36 bits, A writes from the data pins of both ports, and B reads to those of both.
   for (genvar port = 0; port < 2; port++) begin : ports
@@ -87,6 +85,7 @@ module DP16KD (
 
     reg [35:0] read = 0, registered = 0;
     wire [35:0] result = REGMODE == "OUTREG" ? registered : read;
+    always @(posedge reset) if (RESETMODE == "ASYNC") {read, registered} <= 0;
     always @(posedge clock) begin
       if (port ? OCEB : OCEA) registered <= read;
       if (enable)

@@ -1,0 +1,29 @@
+"""The choice between the machine's tools and fetched ones."""
+
+import pytest
+
+from hw.errors import NacreError
+from sim import tools
+
+
+@pytest.mark.parametrize(("version", "taken"), [("5.006", False), ("5.036", True), ("6.0", True)])
+def test_verilator_comes_from_the_path_only_if_new_enough(tmp_path, monkeypatch, version, taken):
+    fetched = tools._conda("Verilator and a C++ compiler", tools._VERILATOR_PACKAGE)
+    for name in ("verilator", "c++"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho Verilator {version} 2023-01-22\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    found = tools.verilator.__wrapped__()
+    home = tmp_path if taken else fetched / "bin"
+    assert found.command[-1] == str(home / "verilator") and found.compiler.startswith(str(home))
+
+
+def test_a_failed_download_is_explained_and_not_cached(tmp_path, monkeypatch):
+    async def offline(*_, **__):
+        raise OSError("no route to host")
+
+    monkeypatch.setenv("NACRE_CACHE", str(tmp_path))
+    monkeypatch.setattr("rattler.solve", offline)
+    for _ in range(2):
+        with pytest.raises(NacreError, match=r"cannot fetch libslirp.*no route to host"):
+            tools._conda("libslirp", "libslirp")
