@@ -91,10 +91,8 @@ class Link:
         """The datagrams that are waiting, up to ``BURST``."""
         slots = self._incoming
         count = _checked(_libc.recvmmsg(self.socket.fileno(), slots.pointer, BURST, 0, None))
-        return [
-            buffer[:size].tobytes()
-            for size, buffer in zip(slots.filled[:count], slots.buffers, strict=False)
-        ]
+        buffers, filled = slots.buffers, slots.filled
+        return [buffers[index][: filled[index]].tobytes() for index in range(count)]
 
     def close(self) -> None:
         self.socket.close()

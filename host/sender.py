@@ -54,8 +54,12 @@ class Sender:
         self.outbox.append(datagram)
 
     def probe(self, flags: int, release: int) -> None:
-        """Makes the board answer: with an empty datagram, or a marker if others are in flight."""
-        if self._unacked:
+        """Sends an empty datagram. The board takes it, or shows a loss by refusing it.
+
+        While a loss is being mended these would pile up, so a marker goes instead. Markers will
+        not do at other times: a run of refusals can make a board at line rate drop a frame.
+        """
+        if self.acked < self._resent_end or len(self._unacked) > MAX_WINDOW:
             self._mark()
         else:
             self.send(flags, release)

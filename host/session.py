@@ -62,7 +62,6 @@ class Session:
         return bool(self.replies.owed or self.jobs or self.replies.again or self._rest)
 
     def receive(self, datagrams: list[bytes], now: float) -> None:
-        before = self._position()
         take, unpack, client = self.replies.take, _TRAILER.unpack_from, self.sender.client
         end = -_TRAILER.size
         newest = None
@@ -74,15 +73,8 @@ class Session:
             if fields[3] == client and take(fields[0], fields[1], fields[2], datagram[:end]):
                 newest = fields
         if newest:
-            expected, consumed, elapsed = newest[4:7]
-            self._update(expected, consumed, elapsed, now)
-            self.elapsed = max(self.elapsed, self._clock + distance(self._clock, elapsed))
-        if newest or self._position() != before:
+            self.elapsed = max(self.elapsed, self._update(newest[4], newest[5], newest[6], now))
             self._progress_at, self._backoff = now, 1
-
-    def _position(self) -> tuple[int, int]:
-        """Moves when requests make progress, but not when a mere probe is taken."""
-        return self._consumed, min(self.sender.acked, self._payload_end)
 
     def _receive_status(self, datagram: bytes, now: float) -> None:
         if len(datagram) < STATUS.size or datagram[-1] != VERSION:
@@ -97,17 +89,24 @@ class Session:
             if refused is not None and self.sender.awaits(refused):
                 raise SessionLost("another client has taken it" if owner else "it has restarted")
             return
+        acked, eaten = self.sender.acked, self._consumed
         self._update(expected, consumed, elapsed, now)
+        # That a mere probe has been taken is no progress.
+        if self._consumed > eaten or acked < min(self.sender.acked, self._payload_end):
+            self._progress_at, self._backoff = now, 1
         if refused is not None:
             self.sender.refused(refused)
         elif not flags and distance(self._replay_end, expected) >= 0:
             self.replies.drained(finished)
 
-    def _update(self, expected: int, consumed: int, elapsed: int, now: float) -> None:
+    def _update(self, expected: int, consumed: int, elapsed: int, now: float) -> int:
+        """Takes in a status, which may be stale. Returns its ``elapsed``, unwrapped."""
         self.unanswered = 0
         self.sender.acknowledge(expected, now)
-        self._consumed += max(distance(self._consumed, consumed), 0)
-        self._clock += max(distance(self._clock, elapsed), 0)
+        if (eaten := distance(self._consumed, consumed)) > 0:
+            self._consumed += eaten
+        self._clock += distance(self._clock, elapsed)
+        return self._clock
 
     def transmit(self, now: float) -> list[bytes]:
         """The datagrams to send now."""
@@ -126,7 +125,8 @@ class Session:
             sender.send(0, release)
         elif now >= self._probe_time():
             # If the end of a reply is lost while the role waits for room, no counter shows it.
-            sender.probe(_REPLAY if replies.owed and not self.board.stateless else 0, release)
+            owed = replies.owed and not self.board.stateless and sender.acked >= self._payload_end
+            sender.probe(_REPLAY if owed else 0, release)
             self.unanswered += 1
             self._progress_at, self._backoff = now, min(2 * self._backoff, 1024)
         if sender.next != start:

@@ -66,6 +66,21 @@ def test_a_clean_link_needs_no_retry_and_runs_at_line_rate(echo_board):
     assert 99 * 1538 < wire_cycles < 130 * 1538
 
 
+def test_a_board_that_gets_the_cpu_by_fits_needs_no_retry(echo_board):
+    requests = Batch.of_rows(np.ones((100, PAYLOAD_BYTES), np.uint8))
+    with host.connect(echo_board.file) as node:
+        future = node.submit(requests)
+        for _ in range(10):
+            time.sleep(0.01)
+            os.kill(echo_board.pid, signal.SIGSTOP)
+            try:
+                time.sleep(0.2)
+            finally:
+                os.kill(echo_board.pid, signal.SIGCONT)
+        assert future.result(PATIENCE) == requests
+        assert not any(node.retries().values())
+
+
 def test_state_lasts_through_a_session_and_no_longer(sum_board):
     requests = messages(2, 20, longest=10_000)
     halves = [Batch.of(list(requests)[:9]), Batch.of([]), Batch.of(list(requests)[9:])]
