@@ -20,14 +20,17 @@ _BLOCK_ROWS = 1000
 _COMMAND = [sys.executable, "-c", "import sys, host.cli; sys.exit(host.cli.main())", "extend"]
 
 
-def _peak_kib(pid: int) -> int:
+def _peak_kib(pid: int, parent_command: bytes = b"") -> int:
     """The sum of the most that this process, and each now below it, has had in memory."""
     total = 0
     with suppress(OSError):
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+        if command == parent_command:
+            return 0  # Between vfork and exec, its memory is its parent's.
         if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             total += int(found[1])
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        total += sum(_peak_kib(int(child)) for child in children)
+        total += sum(_peak_kib(int(child), command) for child in children)
     return total
 
 

@@ -132,7 +132,7 @@ def _split(
     for row in odd_rows:
         if row.text.replace(header.separator, "").strip():
             reason = f"the row has {row.actual_columns} columns, and the header {header.width}"
-            raise source.error(lines[row.number - 1], reason)
+            raise source.error(int(lines[row.number - 1]), reason)
     lines = np.delete(lines, [row.number - 1 for row in odd_rows])
 
     cells = {name: table[place].combine_chunks() for name, place in names.items()}
