@@ -55,6 +55,13 @@ class Routed:
     def missed(self) -> list[ClockTiming]:
         return [clock for clock in self.clocks if clock.margin < 1]
 
+    @property
+    def hold_violation(self) -> str | None:
+        """nextpnr tells of one only in its log."""
+        log = self.folder / f"{NEXTPNR.name}.log"
+        found = re.search(r"Hold/min time violation for .*(?=:)", log.read_text())
+        return found and f"{found[0]}; its path is in {log}"
+
     def configuration(self) -> str:
         """The chip's configuration in Project Trellis's text format."""
         return (self.folder / "top.config").read_text()
@@ -115,26 +122,30 @@ def close_timing(
     def stalled_before(seed: int) -> bool:
         return (cache_root() / "routing" / _key(synthesis, seed, OPTIONS) / _STALLED).exists()
 
-    results, stall = [], None
+    results, fault = [], None
     for seed in sorted(seeds, key=stalled_before):
         try:
             routed = route(synthesis, seed, progress, time_limit)
         except OutOfTime as error:
             progress.note(f"Seed {seed} ran out of time")
-            stall = error
+            fault = f"no seed finished within the time limit: {error}"
             continue
         except ToolFailed as error:
             if re.search(r"Unable to (find|place)|[Ff]ailed to (expand|route)", str(error)):
                 raise TooLarge(f"the design is too large to place and route: {error}") from error
             raise
         if not routed.missed:
-            return routed
+            if not (violation := routed.hold_violation):
+                return routed
+            progress.note(f"Seed {seed} missed a hold time")
+            fault = f"timing is not closed: {violation}"
+            continue
         progress.note(f"Seed {seed} missed: {'; '.join(map(_shortfall, routed.missed))}")
         results.append(routed)
         if routed.margin < _HOPELESS_MARGIN:
             break
     if not results:
-        raise NacreError(f"no seed finished within the time limit: {stall}")
+        raise NacreError(fault)
 
     best = max(results, key=lambda routed: routed.margin)
     paths = "".join(
