@@ -28,6 +28,7 @@ def job_shares(session: Session, sizes: Iterable[int]) -> dict[int, float]:
     """For each size of message, the share of line rate at which the echo role answers."""
     shares = {}
     for size in sizes:
+        session.refresh_arp()
         messages = [bytes([number]) * size for number in range(_BURST)]
         requests, replies = session.stream(messages)
         if [reply_in(frame.data) for frame in replies] != messages:
@@ -40,6 +41,7 @@ def ping_shares(session: Session, sizes: Iterable[int]) -> dict[int, float]:
     """The same for pings; 0 if one was lost."""
     shares = {}
     for size in sizes:
+        session.refresh_arp()
         ping = to_board(ICMP() / bytes(size))
         requests = [session.model.send(ping) for _ in range(_BURST)]
         replies = session.model.run(requests[-1].end - session.model.cycle + 4 * len(ping) + 1000)

@@ -74,11 +74,17 @@ class Session:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._sequence = 1
+        self._arp_request = arp_request()
         self._sent_bytes = self._consumed = 0
         for frame in (arp_request(), job_frame(0, Command.OPEN), job_frame(0, Command.QUERY)):
             model.send(frame)
             answers = model.run(4096)
         _, self.description = protocol.parse_report(datagram_in(answers[0].data))  # pyright: ignore
+
+    def refresh_arp(self) -> None:
+        """Keeps the board from forgetting our address in the middle of a burst."""
+        self.model.send(self._arp_request)
+        self.model.run(_SLICE_CYCLES)
 
     def stream(self, messages: Iterable[bytes]) -> tuple[list[Frame], list[Frame]]:
         """Sends one-datagram requests as credit allows. Returns their frames and the replies'."""
@@ -92,6 +98,10 @@ class Session:
                 requests.append(self.model.send(frame))
                 self._sequence += 1
             for frame in self.model.run(_SLICE_CYCLES):
+                if frame.data[12:14] == self._arp_request[12:14]:
+                    if Ether(frame.data)[ARP].op == 1:
+                        self.model.send(self._arp_request)
+                    continue
                 status = STATUS.unpack(datagram_in(frame.data), -STATUS.size)
                 if status["flags"] == Answer.REFUSED:
                     raise RuntimeError(f"the board lost datagram {status['expected']}")

@@ -85,6 +85,8 @@ def _conda(title: str, spec: str) -> Path:
     """A folder in the cache into which ``spec`` and all it needs have been installed."""
     if sys.platform != "linux":
         raise NacreError(f"install {title} first: Nacre fetches it only on Linux")
+    if " " in str(cache_root()):
+        raise NacreError(f"{title} cannot run from {cache_root()}: set NACRE_CACHE without spaces")
     return cached(
         "tools", content_key(spec, os.uname().machine), lambda prefix: _fetch(title, spec, prefix)
     )

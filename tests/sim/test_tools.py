@@ -27,3 +27,9 @@ def test_a_failed_download_is_explained_and_not_cached(tmp_path, monkeypatch):
     for _ in range(2):
         with pytest.raises(NacreError, match=r"cannot fetch libslirp.*no route to host"):
             tools._conda("libslirp", "libslirp")
+
+
+def test_a_cache_that_the_tools_cannot_run_from_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("NACRE_CACHE", str(tmp_path / "my cache"))
+    with pytest.raises(NacreError, match="without spaces"):
+        tools._conda("libslirp", "libslirp")
