@@ -16,12 +16,16 @@ class Role(wiring.Component):
 
     A role answers each packet on ``request`` with one packet on ``reply``, in order, and may work
     on many at once. Its parameters are the annotated keyword arguments of its constructor, which
-    passes them on to this one so that the board can tell its clients.
+    passes them on to this one so that the board can tell its clients. A reset may come at any
+    time, and lasts at least 64 cycles.
     """
 
     name: ClassVar[str]
     #: A reply depends on its request alone, so the shell may run a request again.
     stateless: ClassVar[bool] = False
+    #: The gateware depends only on the parameters and its package's Python files, so the virtual
+    #: board need not elaborate it at each start. A subclass must say so again.
+    self_contained: ClassVar[bool] = False
     #: The parameter to lower when the design does not fit.
     size_parameter: ClassVar[str | None] = None
     #: The placer's seed to try first, by board.

@@ -12,6 +12,7 @@ class Echo(Role):
 
     name = "echo"
     stateless = True
+    self_contained = True
 
     def __init__(self) -> None:
         super().__init__()

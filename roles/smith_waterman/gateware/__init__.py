@@ -26,6 +26,7 @@ class SmithWaterman(Role):
 
     name = "smith_waterman"
     stateless = True
+    self_contained = True
     size_parameter = "pes"
 
     def __init__(
