@@ -60,15 +60,13 @@ def _merge_equal_modules(rtlil: str) -> tuple[str, set[str]]:
     """The design with one module of each kind, and the names of the large ones that recur."""
     bodies: dict[str, str] = dict(_RTLIL_MODULE.findall(rtlil))
     names: dict[str, str] = {}
-    uses: Counter[str] = Counter()
 
     def merge(name: str) -> tuple[str, dict[str, str]]:
         wires = _NUMBERED_WIRE.findall(bodies[name])
         ports = {wire: rf"\port${index}" for index, wire in enumerate(wires)}
         body = _RTLIL_CELL.sub(instance, bodies[name])
         body = _NUMBERED_PORT.sub(lambda wire: ports.get(wire[0], wire[0]), body)
-        uses[names.setdefault(body, name)] += 1
-        return names[body], ports
+        return names.setdefault(body, name), ports
 
     def instance(cell: re.Match[str]) -> str:
         if cell[1] not in bodies:
@@ -78,9 +76,15 @@ def _merge_equal_modules(rtlil: str) -> tuple[str, set[str]]:
         return f"  cell {name}{cell[2]}{connections}"
 
     merge(r"\top")
-    large = {name for body, name in names.items() if body.count("\n") > _SHARED_LINES}
+    # Children come before their parents. One that each parent has once is shared with the parent.
+    lines: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
+    for body, name in names.items():
+        children = [kind for kind, _, _ in _RTLIL_CELL.findall(body)]
+        lines[name] = body.count("\n") + sum(lines[child] for child in children)
+        uses.update(children)
     text = "".join(f"module {name}\n{body}end\n" for body, name in names.items())
-    return text, {name for name in large if uses[name] > 1}
+    return text, {name for name in lines if uses[name] > 1 and lines[name] > _SHARED_LINES}
 
 
 def _cleared_by_loop(memory: re.Match[str]) -> str:
