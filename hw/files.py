@@ -2,26 +2,33 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from hw.errors import NacreError
+
+_STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 
 
 @contextmanager
 def atomic_output(path: str | Path, mode: str = "w", *, private: bool = False) -> Iterator[IO[Any]]:
     """Opens a file that takes the place of ``path`` only if the block ends without an exception.
 
-    Only its owner can ever read a ``private`` file. A device or a pipe, such as ``/dev/stdout``,
-    cannot be replaced and is written as it is.
+    Only its owner can ever read a ``private`` file; any other keeps the permissions of the one that
+    it replaces. A device, a pipe or ``/dev/stdout`` cannot be replaced and is written as it is.
     """
+    if str(path).endswith(os.sep):
+        raise NacreError(f"cannot write {path}: that names a folder")
     path = Path(path)
     encoding = None if "b" in mode else "utf-8"
-    if path.exists() and not path.is_file():
+    # The shell may have sent a standard stream to a file, which holds more than this output.
+    stream = None if private else _STANDARD_STREAMS.get(str(path))
+    if stream or (path.exists() and not path.is_file()):
         with _explained(path):
-            file = path.open(mode, encoding=encoding)
+            file = open(os.dup(stream) if stream else path, mode, encoding=encoding)  # noqa: SIM115
         with file:
             yield file
         return
@@ -32,6 +39,9 @@ def atomic_output(path: str | Path, mode: str = "w", *, private: bool = False) -
         descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
     try:
         with open(descriptor, mode, encoding=encoding) as file:
+            if not private:
+                with suppress(OSError):  # There is no such file yet, or no permissions on its disk.
+                    shutil.copymode(target, draft)
             yield file
             with _explained(path):
                 file.flush()

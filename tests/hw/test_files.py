@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -21,6 +23,25 @@ def test_a_private_file_is_private_from_its_first_byte(tmp_path):
     with atomic_output(path, private=True) as file:
         assert os.fstat(file.fileno()).st_mode & 0o777 == 0o600
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "reads").touch(0o600)
+    write_file(path, "new")
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_standard_output_that_goes_to_a_file_is_added_to(tmp_path):
+    (log := tmp_path / "log").write_text("old ")
+    script = "from hw.files import write_file; write_file('/dev/stdout', 'new')"
+    with log.open("a") as file:
+        subprocess.run([sys.executable, "-c", script], stdout=file, check=True)
+    assert log.read_text() == "old new"
+
+
+def test_a_name_that_ends_in_a_slash_makes_no_file(tmp_path):
+    with pytest.raises(NacreError, match="names a folder"):
+        write_file(f"{tmp_path}/results/", "text")
 
 
 def test_a_link_is_written_through(tmp_path):
