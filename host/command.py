@@ -9,8 +9,10 @@ import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hw.errors import NacreError
 from hw.files import atomic_output
 from hw.plugins import split_parameters
 
@@ -43,21 +45,47 @@ def add_node_options(parser: ArgumentParser, short_p: bool = True) -> None:
     group.add_argument("--stats", metavar="FILE", help="write cycles and counts to FILE, as JSON")
 
 
+def protect_inputs(args: Namespace, output: str, *inputs: str) -> None:
+    """Refuses an ``output`` or ``--stats`` that would replace an input, ``--node`` or the other."""
+    taken = {Path(path).resolve() for path in (*inputs, args.node) if path and Path(path).is_file()}
+    for path in filter(None, (output, args.stats)):
+        if path == "-" or (Path(path).exists() and not Path(path).is_file()):
+            continue
+        if (place := Path(path).resolve()) in taken:
+            raise NacreError(f"{path} is given twice; choose another name for the output")
+        taken.add(place)
+
+
 @contextmanager
 def open_node(args: Namespace, role: str) -> Iterator[tuple["Node", dict[str, Any]]]:
     """The node that the options name, and a dictionary for the role's own ``--stats`` counts."""
-    from host.connection import connect
     from host.progress import note
 
-    parameters = split_parameters(args.parameters)
     counts: dict[str, Any] = {"fallback": 0}
     with ExitStack() as stack:
         # Opened first, so that a bad path is found before the work is done.
-        stats = stack.enter_context(atomic_output(args.stats)) if args.stats else None
+        path = "/dev/stdout" if args.stats == "-" else args.stats
+        stats = stack.enter_context(atomic_output(path)) if path else None
         if args.node is None:
             note(f"No --node was given: starting a virtual {args.board or DEFAULT_BOARD} board.")
-        node = stack.enter_context(connect(args.node, role, args.board, parameters))
+        node = stack.enter_context(_connect_in_turn(args, role))
         yield node, counts
         if stats:
             report = {"version": 1, "cycles": node.cycles(), "clock_mhz": node.clock_mhz} | counts
             stats.write(json.dumps(report, indent=2) + "\n")
+
+
+def _connect_in_turn(args: Namespace, role: str) -> "Node":
+    """Waits for as long as other clients have the board, so that jobs started together all run."""
+    from host.connection import connect
+    from host.handshake import InUse
+    from host.progress import note
+
+    parameters, waiting = split_parameters(args.parameters), False
+    while True:
+        try:
+            return connect(args.node, role, args.board, parameters)
+        except InUse:
+            if not waiting:
+                note(f"{args.node} is in use by another client: waiting for it. Ctrl-C gives up.")
+            waiting = True

@@ -36,6 +36,7 @@ def connect(
     Without it, a virtual ``board`` is started with ``role`` (a name or ``FILE.py:Name``) and its
     ``parameters``. With it, whichever of these three are given must match what the board runs.
     A board is dead once its shell has not answered for ``timeout`` seconds; a busy role is not.
+    A board that another client keeps for some seconds raises :class:`InUse`.
     """
     with ExitStack() as resources:
         if node is not None:
@@ -55,7 +56,7 @@ def connect(
                 _check(target, report.description, role, board, parameters or {})
             sender = open_session(link, target.key, report, timeout)
         except InUse as cause:
-            raise NacreError(f"cannot use {target.name}: {cause}") from None
+            raise InUse(f"cannot use {target.name}: {cause}") from None
         except OSError as error:
             raise NacreError(f"cannot reach {target.name}: {explain(target, error)}") from None
         # Nothing but the number of requests holds back the replies of a stateless role.

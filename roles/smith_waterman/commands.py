@@ -8,11 +8,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, pairwise
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from host.command import Run, add_node_options, open_node
-from hw.errors import NacreError
+from host.command import Run, add_node_options, open_node, protect_inputs
 from hw.files import atomic_output
 
 from .aligner.options import add_options, options_from
@@ -71,7 +69,8 @@ def _extend(args: Namespace) -> None:
     from .inputs import open_source
     from .table import RESULT_HEADER, read_tasks, write_results
 
-    with open_source(args.tasks) as source, _open_output(args.output, args.tasks) as output:
+    protect_inputs(args, args.output, args.tasks)
+    with open_source(args.tasks) as source, _open_output(args.output) as output:
         tasks_read = bytes_read = 0
 
         def read() -> Iterator:
@@ -106,8 +105,9 @@ def _align(args: Namespace) -> None:
 
     reads = [args.reads] if args.mates is None else [args.reads, args.mates]
     options = options_from(args)
+    protect_inputs(args, args.output, args.reference, *reads)
     with (
-        _open_output(args.output, args.reference, *reads) as output,
+        _open_output(args.output) as output,
         Alignment(args.reference, *reads, options=options) as alignment,
         _open_extender(args) as (extender, stats),
     ):
@@ -116,12 +116,10 @@ def _align(args: Namespace) -> None:
 
 
 @contextmanager
-def _open_output(path: str, *inputs: str) -> Iterator[IO[bytes]]:
+def _open_output(path: str) -> Iterator[IO[bytes]]:
     if path == "-":
         yield sys.stdout.buffer
         return
-    if Path(path).is_file() and any(Path(i).exists() and Path(i).samefile(path) for i in inputs):
-        raise NacreError(f"{path} is an input too; choose another name for the output")
     with atomic_output(path, "wb") as file:
         if not path.endswith(".gz"):
             yield file

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import host
+
 NACRE = Path(sys.executable).with_name("nacre")
 ENDLESS = str(10**9)
 
@@ -65,6 +67,26 @@ def test_without_a_node_a_virtual_board_is_started_and_announced():
     stats = json.loads(Path("stats.json").read_text())
     assert stats.pop("cycles") > 2 * 84  # three of the shortest frames
     assert stats == {"version": 1, "clock_mhz": 125, "fallback": 0, "numbers": 3}
+
+
+def test_stats_go_to_standard_output_for_a_dash(echo_board):
+    result = nacre("bounce", "0", "--node", echo_board.file, "--stats", "-")
+    assert json.loads(result.stdout)["numbers"] == 0 and not os.listdir()
+
+
+def test_a_command_waits_its_turn_at_a_busy_board(echo_board):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with (
+        host.connect(echo_board.file) as first,
+        subprocess.Popen([NACRE, "bounce", "2", "--node", echo_board.file], **pipes) as second,
+    ):
+        try:
+            assert "in use by another client: waiting" in second.stderr.readline()
+            assert bytes(first.call(host.Batch.of([b"mine"]))[0]) == b"mine"
+            first.close()
+            assert second.communicate(timeout=120)[0] == "0\n1\n" and second.returncode == 0
+        finally:
+            second.kill()
 
 
 def test_a_node_is_used_without_starting_another(echo_board):

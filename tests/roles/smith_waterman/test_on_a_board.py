@@ -124,10 +124,24 @@ def test_a_late_bad_row_leaves_the_old_output(info, tmp_path):
     assert output.read_text() == "old" and set(tmp_path.iterdir()) == {table, output}
 
 
-def test_an_input_is_not_overwritten(info, tmp_path):
-    (table := tmp_path / "tasks.tsv").write_text("query\ttarget\th0\n")
-    done = run(NACRE, "extend", table, "-o", table, "--node", info)
-    assert done.returncode == 1 and table.read_text() == "query\ttarget\th0\n"
+@pytest.mark.parametrize(
+    "words",
+    [
+        "extend in -o ./in",
+        "extend in --stats in",
+        "extend in -o board.json",
+        "extend in -o out --stats out",
+        "align ref.fa in --stats in",
+    ],
+)
+def test_an_output_replaces_no_other_file_of_the_command(info, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    files = {"in": "query\ttarget\th0\n", "board.json": info.read_text()}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    done = run(NACRE, *words.split(), "--node", "board.json")
+    assert done.returncode == 1 and b"is given twice" in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 
 def test_align_takes_both_meanings_of_p_in_a_pipeline(tmp_path):
