@@ -84,6 +84,23 @@ def test_a_hold_violation_fails_a_seed(build_tiny, first_seed_runs):
     assert "violation for clock posedge x; its path is in" in failure(build_tiny, "--tries=1")
 
 
+@pytest.mark.parametrize(
+    ("complaint", "too_large"),
+    [
+        ("Unable to find legal placement for all cells, design is probably at", True),
+        ("failed to place chain starting at cell x", True),
+        ("Routing design failed.", True),
+        ("failed to route bank 2 ECLK0 to x.y", False),
+    ],
+)
+def test_a_design_that_packs_but_finds_no_room_is_too_large(
+    build_tiny, first_seed_runs, complaint, too_large
+):
+    first_seed_runs(f'echo "ERROR: {complaint}"; exit 1')
+    message = failure(build_tiny, "-p", "rams=1", role="Hoard")
+    assert complaint in message and ("lower -p rams from 1" in message) == too_large
+
+
 def test_a_stalled_seed_is_stopped_and_then_tried_last(build_tiny, first_seed_runs):
     first_seed_runs("exec sleep 60")
     assert "no seed finished" in failure(build_tiny, "--time-limit=1", "--tries=1")
