@@ -1,6 +1,5 @@
 """Finds the simulators and libraries, and fetches from conda-forge what the machine lacks."""
 
-import asyncio
 import ctypes.util
 import os
 import re
@@ -93,30 +92,14 @@ def _conda(title: str, spec: str) -> Path:
 
 
 def _fetch(title: str, spec: str, prefix: Path) -> None:
-    import rattler
-
-    downloads = cache_root() / "conda"
-
-    async def solve_and_install() -> None:
-        records = await rattler.solve(
-            ["conda-forge"],
-            [spec],
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        megabytes = sum(record.size or 0 for record in records) // 10**6
-        print(f"Fetching {title} from conda-forge, once ({megabytes} MB)", file=sys.stderr)
-        await rattler.install(
-            records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty()
-        )
-
-    try:
-        asyncio.run(solve_and_install())
-    except Exception as error:  # rattler's exceptions share no other base
+    command = [sys.executable, "-P", "-m", "sim.fetch", title, spec, str(prefix)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        cause = done.stdout.strip() or f"exit status {done.returncode}"
         raise NacreError(
-            f"cannot fetch {title} from conda-forge: {str(error).strip()}\n"
+            f"cannot fetch {title} from conda-forge: {cause}\n"
             f"Check the network, or install {title} yourself."
-        ) from error
+        )
 
 
 if __name__ == "__main__":

@@ -19,11 +19,10 @@ def test_verilator_comes_from_the_path_only_if_new_enough(tmp_path, monkeypatch,
 
 
 def test_a_failed_download_is_explained_and_not_cached(tmp_path, monkeypatch):
-    async def offline(*_, **__):
-        raise OSError("no route to host")
-
+    # Only a new process finds this one, so the test also shows that the download has its own.
+    (tmp_path / "rattler.py").write_text("def __getattr__(_): raise OSError('no route to host')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("NACRE_CACHE", str(tmp_path))
-    monkeypatch.setattr("rattler.solve", offline)
     for _ in range(2):
         with pytest.raises(NacreError, match=r"cannot fetch libslirp.*no route to host"):
             tools._conda("libslirp", "libslirp")
