@@ -15,13 +15,12 @@ from typing import TYPE_CHECKING, Any
 from hw.errors import NacreError
 from hw.files import atomic_output
 from hw.plugins import split_parameters
+from sim import DEFAULT_BOARD
 
 if TYPE_CHECKING:
     from host.node import Node
 
 Run = Callable[[Namespace], None]
-
-DEFAULT_BOARD = "ecpix5-45"
 
 
 def add_node_options(parser: ArgumentParser, short_p: bool = True) -> None:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from host import network
-from host.command import DEFAULT_BOARD
 from host.handshake import InUse, open_session, query
 from host.link import Link
 from host.node import Node
@@ -17,6 +16,7 @@ from hw import plugins
 from hw.errors import NacreError
 from shell.protocol import Description
 from shell.role import Role
+from sim import DEFAULT_BOARD
 
 TIMEOUT_SECONDS = 4.0
 #: The most requests that may wait for a reply.

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from hw.errors import NacreError
 from hw.files import atomic_output
+from sim import DEFAULT_BOARD
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("role", metavar="ROLE", help="a role's name, such as echo, or FILE.py:Name")
-    add("--board", default="ecpix5-45", help="the board to size it for (default: %(default)s)")
+    add("--board", default=DEFAULT_BOARD, help="the board to size it for (default: %(default)s)")
     add(
         "-p",
         "--parameter",

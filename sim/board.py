@@ -19,7 +19,7 @@ from hw.files import atomic_output
 from shell import protocol
 from shell.record import Record
 from shell.role import Role
-from sim import tools
+from sim import DEFAULT_BOARD, tools
 from sim.design import compile_design
 from sim.info import KEY_BYTES, BoardInfo
 from sim.model import CYCLE_NS
@@ -28,7 +28,6 @@ from sim.tap import namespace_of
 
 __all__ = ["BoardInfo", "VirtualBoard"]
 
-DEFAULT_BOARD = "ecpix5-45"
 MAC = bytes.fromhex("024e41435245")
 LONGEST_ROUND_TRIP_US = 1000
 _SECONDS_TO_STOP = 10
