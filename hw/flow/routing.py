@@ -15,7 +15,8 @@ from hw.flow.synthesis import Synthesis, TooLarge
 from hw.flow.timing import ClockTiming, read_timing
 from hw.flow.tools import NEXTPNR, OutOfTime, ToolFailed
 
-OPTIONS = ("--placer-heap-timingweight=30",)
+# The default placer packs a large design so densely that the router may never finish.
+OPTIONS = ("--placer=static",)
 TIME_LIMIT = 3600.0
 
 _FORMAT = "1"

@@ -73,13 +73,16 @@ class SmithWaterman(Role):
         for n, size in enumerate(sizes):
             cluster = Cluster(self.limits, size)
             m.submodules[f"cluster{n}"] = cluster
-            load = registered(m, distributor.load)
+            # Each cluster listens only while it is chosen. Without that enable, synthesis would
+            # merge the clusters' registers into one set that has to reach the whole chip.
+            chosen = distributor.receipt.cluster[n]
+            load, heard = (Signal.like(port, reset_less=True) for port in (cluster.load, weights))
+            with m.If(chosen):
+                m.d.sync += [load.eq(distributor.load), heard.eq(weights)]
             for strobe in ("query", "target", "header"):
-                m.d.sync += load[strobe].eq(
-                    distributor.load[strobe] & distributor.receipt.cluster[n]
-                )
+                m.d.sync += load[strobe].eq(distributor.load[strobe] & chosen)
             m.d.comb += [
-                cluster.weights.eq(weights),
+                cluster.weights.eq(heard),
                 cluster.load.eq(load),
                 distributor.vacancy[n].eq(registered(m, cluster.vacancy)),
             ]
