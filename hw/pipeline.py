@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Module, Signal, Value
 from amaranth.hdl import ValueCastable
+
+from hw.logic import differing_nibbles
 
 
 def registered(m: Module, value: Any, name: str = "delayed", *, src_loc_at: int = 0) -> Any:
@@ -16,9 +18,7 @@ def registered(m: Module, value: Any, name: str = "delayed", *, src_loc_at: int 
 
 def equal_later(m: Module, a: Any, b: Any) -> Value:
     """``a == b`` a cycle later, with a register in the middle of the comparison."""
-    differences = Value.cast(a) ^ Value.cast(b)
-    parts = Cat(differences[low : low + 4].any() for low in range(0, len(differences), 4))
-    return ~registered(m, parts, "differs", src_loc_at=1).any()
+    return ~registered(m, differing_nibbles(a, b), "differs", src_loc_at=1).any()
 
 
 class Pipeline:

@@ -49,7 +49,15 @@ class Distributor(wiring.Component):
         m = Module()
         limits, load, chains = self.limits, self.load, Chains(m)
 
-        reading, ended = Signal(), Signal()
+        # These two follow from the state, but steer too much to be decoded from it.
+        reading, opening = Signal(init=1), Signal()
+
+        def go(state: str) -> None:
+            m.next = state
+            m.d.sync += reading.eq(state in ("scoring", "task", "groups"))
+            m.d.sync += opening.eq(state == "open")
+
+        ended = Signal()
         byte, has_byte = Mux(ended, 0, self.i.p.data), self.i.valid | ended
         m.d.comb += self.i.ready.eq(reading & ~ended)
         with m.If(reading & self.i.valid & self.i.p.last):
@@ -66,12 +74,11 @@ class Distributor(wiring.Component):
 
         def read_record(layout: StructLayout, then: str) -> None:
             size = record_bytes(layout)
-            m.d.comb += reading.eq(1)
             with m.If(has_byte):
                 m.d.sync += record.eq(Cat(record[8:], byte))
                 m.d.sync += position.eq(position[:size].rotate_left(1))
                 with m.If(position[size - 1]):
-                    m.next = then
+                    go(then)
 
         vacant = Signal.like(self.vacancy)
         cluster = Signal.like(self.vacancy, init=1)  # one-hot; rests on a vacancy
@@ -84,7 +91,6 @@ class Distributor(wiring.Component):
         # The bases after the current group, less one, so negative in the last group.
         left = Signal(signed(limits.row_bits + 1), reset_less=True)
         on_target, second_byte = Signal(reset_less=True), Signal(reset_less=True)
-        opening = Signal()
         fewer = Mux(opening, BASES_PER_GROUP + 1, BASES_PER_GROUP)
         left_next = chains.subtract(Choice(opening, length, left), fewer, left.shape())
         same_scoring = registered(m, equal_later(m, scoring, self.scoring))
@@ -96,12 +102,12 @@ class Distributor(wiring.Component):
             with m.State("scoring"):
                 read_record(limits.scoring, then="compare")
             with m.State("compare"):
-                m.next = "compare further"
+                go("compare further")
             with m.State("compare further"):
-                m.next = "drain"
+                go("drain")
             with m.State("drain"):
                 with m.If(same_scoring):
-                    m.next = "task"
+                    go("task")
                 with m.Elif(self.drained):
                     m.d.sync += self.scoring.eq(scoring)
             with m.State("task"):
@@ -109,33 +115,31 @@ class Distributor(wiring.Component):
             with m.State("claim"):
                 m.d.sync += [length.eq(task.qlen), on_target.eq(0)]
                 with m.If(found & self.room):
-                    m.next = "open"
+                    go("open")
             with m.State("open"):
-                m.d.comb += opening.eq(1)
                 m.d.sync += [left.eq(left_next), load.index.eq(0), second_byte.eq(0)]
                 with m.If(length.any()):
-                    m.next = "groups"
+                    go("groups")
                 with m.Else():
-                    m.next = "close"
+                    go("close")
             with m.State("groups"):
-                m.d.comb += reading.eq(1)
                 with m.If(has_byte):
                     m.d.sync += second_byte.eq(task.has_n & ~second_byte)
                     with m.If(second_byte | ~task.has_n):
                         m.d.sync += [load.query.eq(~on_target), load.target.eq(on_target)]
                         m.d.sync += left.eq(left_next)
                         with m.If(left[-1]):
-                            m.next = "close"
+                            go("close")
             with m.State("close"):
                 m.d.sync += [length.eq(task.tlen), on_target.eq(1), load.header.eq(on_target)]
                 m.d.sync += self.receipt.last.eq(ended)
                 with m.If(~on_target):
-                    m.next = "open"
+                    go("open")
                 with m.Elif(ended):
                     m.d.sync += ended.eq(0)
-                    m.next = "scoring"
+                    go("scoring")
                 with m.Else():
-                    m.next = "task"
+                    go("task")
 
         codes = Signal(8, reset_less=True)
         with m.If(~second_byte):

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from hw.cells.carry import Chains, Choice
 from hw.cells.ram import Ram
+from hw.logic import differing_nibbles
 from hw.pipeline import Pipeline
 from roles.smith_waterman.formats import Limits
 from roles.smith_waterman.gateware import layouts
@@ -138,10 +139,12 @@ class Planner(wiring.Component):
         row.step(
             best_drift=chains.subtract(row.qle, row.tle, row.drift.shape()),
             rise=chains.subtract(row.peak, row.score, signed(limits.score_bits + 1)),
-            spent=(row.peak == 0) | (row.row == row.tlen),
+            dead=row.peak == 0,
+            unlike=differing_nibbles(row.row, row.tlen),
         )
         row.step(
             skew=chains.subtract(row.drift, row.best_drift, signed(limits.row_bits + 2)),
+            spent=row.dead | ~row.unlike.any(),
             slack=chains.add(row.rise, weights.zdrop, signed(limits.score_bits + 2)),
         )
         row.step(

@@ -8,7 +8,7 @@ from roles.smith_waterman.gateware.layouts import CONTEXTS, GROUP, SEAT, TAG_BIT
 #: Enough for a gigabit link's worth of tasks from reads of 150 bases.
 FULL_LINK_PES = 40
 #: What the default build closes at within a seed or two, by speed grade.
-_CLOCKS_MHZ = {6: 175, 7: 195, 8: 215, 9: 250}
+_CLOCKS_MHZ = {6: 170, 7: 185, 8: 200, 9: 235}
 
 
 def cluster_sizes(pes: int) -> list[int]:
