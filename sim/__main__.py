@@ -89,7 +89,9 @@ def main() -> int | str:
     files = [path.resolve() for path in (args.info, args.trace, args.pcap) if path]
     if len(set(files)) < len(files):
         parser.error("--info, --trace and --pcap must name different files")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored, and a board is often one.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:

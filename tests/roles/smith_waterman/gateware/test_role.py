@@ -63,6 +63,7 @@ async def a_task_at_every_limit_is_exact(dut):
 async def results_wait_while_the_reply_is_blocked(dut):
     """More tasks than the result and receipt rings hold."""
     bench, limits, source, sink = await start(dut, stalls=1)
+    sink.patience = 100_000  # The bench itself blocks it while the rings fill.
     tasks = simulate.corner_tasks(1200, 7, limits, scorings=1, longest=3)
     checking = cocotb.start_soon(check(limits, source, sink, tasks))
     moved = -1
