@@ -31,6 +31,9 @@ class Role(wiring.Component):
     #: The placer's seed to try first, by board.
     seeds: ClassVar[dict[str, int]] = {}
 
+    # A role is often made only to be described, so Amaranth need not warn that it went unused.
+    _MustUse__silence = True
+
     request: stream.Interface
     reply: stream.Interface
 
