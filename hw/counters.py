@@ -1,10 +1,11 @@
 """Many wide counters with one adder."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.build import Platform
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.cells.ram import Ram
@@ -14,7 +15,7 @@ from hw.pipeline import Pipeline
 from hw.stream import ends, moves, packet_stream
 
 _WORD = Format(Field("word", 4, "a counter, or four bytes of text"))
-_ADDRESS_BITS = 9
+ADDRESS_BITS = 9
 #: The cycles of one visit to every counter. The last is spent on a read for the report.
 ROUND = 32
 #: That read comes after the round's last write has landed.
@@ -27,23 +28,38 @@ class Counters(wiring.Component):
     Pulses on one bit count once if they are under ``ROUND`` cycles apart. ``start`` asks for one
     packet on ``report``: the counts, big-endian, and then ``text``, filled up to whole words with
     spaces. It takes ``ROUND`` cycles a word. The counts outlast a reset.
+
+    With an ``appendix``, which is put in the RAM's last words and left out of reports, there is a
+    second reader: a pulse on ``look`` asks for the word at ``address``, which comes on ``found``.
     """
 
     events: Signal
     start: Signal
     report: Any
+    address: Signal
+    look: Signal
+    found: Any
 
-    def __init__(self, count: int, text: bytes = b"") -> None:
+    def __init__(self, count: int, text: bytes = b"", appendix: Sequence[int] = ()) -> None:
         if not 1 <= count <= MAX_COUNTERS:
             raise ValueError(f"count must be from 1 to {MAX_COUNTERS}, not {count}")
         size = _WORD.size
         words = [text[n : n + size].ljust(size) for n in range(0, len(text), size)]
         self._contents = [0] * count + [int.from_bytes(word) for word in words]
-        super().__init__({"events": In(count), "start": In(1), "report": Out(packet_stream())})
+        self._appendix = list(appendix)
+        if len(self._contents) + len(appendix) > 1 << ADDRESS_BITS:
+            raise ValueError(f"{len(text)} bytes of text do not fit")
+        ports = {"events": In(count), "start": In(1), "report": Out(packet_stream())}
+        if appendix:
+            ports |= {"address": In(ADDRESS_BITS), "look": In(1)}
+            ports |= {"found": Out(stream.Signature(_WORD.layout.size))}
+        super().__init__(ports)
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
-        m.submodules.words = words = Ram(_WORD.layout.size, _ADDRESS_BITS, self._contents)
+        gap = [0] * ((1 << ADDRESS_BITS) - len(self._contents) - len(self._appendix))
+        contents = self._contents + gap + self._appendix
+        m.submodules.words = words = Ram(_WORD.layout.size, ADDRESS_BITS, contents)
         m.submodules.builder = builder = Builder(_WORD)
 
         slot = Signal(range(ROUND))
@@ -55,12 +71,22 @@ class Counters(wiring.Component):
         m.d.sync += [slot.eq(slot + 1), turn.eq(turn.rotate_left(1))]
         m.d.sync += pending.eq(self.events | pending & ~turn)
 
-        visit = Pipeline(m, slot=slot, for_report=turn[-1] & due)
-        m.d.comb += words.read_address.eq(Mux(turn[-1], wanted, slot))
+        looking = Signal() if self._appendix else Const(0)
+        spare_read = Mux(looking, self.address, wanted) if self._appendix else wanted
+        visit = Pipeline(
+            m, slot=slot, for_report=turn[-1] & due & ~looking, for_look=turn[-1] & looking
+        )
+        m.d.comb += words.read_address.eq(Mux(turn[-1], spare_read, slot))
         visit.step(counted=(pending & turn).any())
         visit.skip(Ram.LATENCY - 1)
         visit.put(word=words.read_data)
         m.d.comb += [builder.i.payload.eq(visit.word), builder.i.valid.eq(visit.for_report)]
+        if self._appendix:
+            found = self.found
+            m.d.sync += looking.eq(self.look | looking & ~turn[-1])
+            m.d.sync += found.valid.eq(visit.for_look | found.valid & ~found.ready)
+            with m.If(visit.for_look):
+                m.d.sync += found.payload.eq(visit.word)
         visit.step(word=visit.word + 1)
         m.d.comb += words.write(visit.slot, visit.word, visit.counted)
 

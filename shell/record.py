@@ -1,88 +1,70 @@
 """The record: all that differs between two boards with the same design."""
 
-import random
+import hashlib
+import struct
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
-from typing import Any
 
-from amaranth import Cat, Module, Signal
-from amaranth.build import Platform
-from amaranth.lib import wiring
-from amaranth.lib.wiring import Out
-from amaranth.utils import exact_log2
-
-from hw.cells.ram import Ram
 from hw.errors import NacreError
 from hw.format import Field, Format
+from shell import speck
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
+SECRET_BYTES = 16
 RECORD = Format(
-    Field("version", 1, "the record's version"),
+    Field("version", 2, "the record's version"),
     Field("mac", 6, "the board's MAC address"),
-    Field("ip", 4, "its IPv4 address"),
+    Field("ip", 4, "its IPv4 address, or 0.0.0.0 to ask DHCP for one"),
     Field("netmask", 4, "its subnet's mask"),
     Field("gateway", 4, "the router to other subnets, or 0.0.0.0 for none"),
-    Field("key", 16, "the tenant's key"),
+    Field("key", 16, "the tenant's key at power-up"),
+    Field("secret", 2 * SECRET_BYTES, "the management secret, in lower-case hexadecimal"),
+    Field("schedule", 4 * speck.ROUNDS, "the random generator's round keys, made from the secret"),
 )
+RECORD_WORDS = RECORD.size // 4
 
-ROM_BYTES = 2048
-#: The ROM's contents as built. They are random, so that a tool can find them in a bitstream.
-PLACEHOLDER = random.Random(RECORD_VERSION).randbytes(ROM_BYTES)
+
+def word_of(name: str) -> int:
+    """The index in :meth:`Record.words` of the word in which a field starts."""
+    return RECORD.span(name).start // 4
 
 
 @dataclass(frozen=True)
 class Record:
-    """A board's addresses and key."""
+    """A board's addresses, key and secret."""
 
     mac: bytes
     ip: IPv4Address
     netmask: IPv4Address
     gateway: IPv4Address
     key: bytes = field(repr=False)
+    secret: bytes = field(repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("mac", "key"):
-            if (size := len(getattr(self, name))) != RECORD.fields[name].size:
-                raise NacreError(f"{name} must be {RECORD.fields[name].size} bytes, not {size}")
+        sizes = {name: RECORD.fields[name].size for name in ("mac", "key")}
+        for name, size in {**sizes, "secret": SECRET_BYTES}.items():
+            if len(value := getattr(self, name)) != size:
+                raise NacreError(f"{name} must be {size} bytes, not {len(value)}")
         if self.mac[0] & 1:
             raise NacreError(f"{self.mac.hex(':')} is a group's MAC address, not a board's")
         if int(self.gateway) and (int(self.gateway) ^ int(self.ip)) & int(self.netmask):
             raise NacreError(f"gateway {self.gateway} is outside {self.ip}/{self.netmask}")
 
     def pack(self) -> bytes:
-        """The record's bytes. As one big-endian number they are the value of ``Shell.record``."""
+        """The record's bytes. As one big-endian number they are the value of a ``record`` port."""
         addresses = {name: int(getattr(self, name)) for name in ("ip", "netmask", "gateway")}
         if not addresses["gateway"]:
             addresses["netmask"] = 0  # With no router, every peer is looked for on the link.
-        return RECORD.pack(**{**vars(self), **addresses}, version=RECORD_VERSION)
+        seed = hashlib.blake2s(key=self.secret, digest_size=16, person=b"random").digest()
+        return RECORD.pack(
+            **addresses,
+            version=RECORD_VERSION,
+            mac=self.mac,
+            key=self.key,
+            secret=self.secret.hex().encode(),
+            schedule=b"".join(word.to_bytes(4) for word in speck.round_keys(seed)),
+        )
 
-    def image(self) -> bytes:
-        """What replaces ``PLACEHOLDER`` in a bitstream."""
-        return self.pack().ljust(ROM_BYTES, b"\0")
-
-
-class RecordRom(wiring.Component):
-    """Holds the record in one block RAM, and shifts it out to ``record`` after reset.
-
-    ``loaded`` rises after 37 cycles, sooner than any frame can arrive.
-    """
-
-    record: Any
-    loaded: Signal
-
-    def __init__(self, image: bytes = PLACEHOLDER) -> None:
-        self.image = image
-        super().__init__({"record": Out(RECORD.layout), "loaded": Out(1)})
-
-    def elaborate(self, platform: Platform | None) -> Module:
-        m = Module()
-        m.submodules.rom = rom = Ram(8, exact_log2(ROM_BYTES), self.image)
-        address = Signal(range(RECORD.size + Ram.LATENCY + 1))
-        m.d.comb += rom.read_address.eq(address)
-        with m.If(~self.loaded):
-            m.d.sync += [
-                address.eq(address + 1),
-                self.record.eq(Cat(rom.read_data, self.record)),
-                self.loaded.eq(address == RECORD.size + Ram.LATENCY - 1),
-            ]
-        return m
+    def words(self) -> tuple[int, ...]:
+        """The record as the management core holds it."""
+        return struct.unpack(f">{RECORD_WORDS}I", self.pack())

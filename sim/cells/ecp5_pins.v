@@ -101,3 +101,27 @@ module EHXPLLL (
   end
 endmodule
 `endif
+
+// A junction at 25 °C, which is code 25. Bit 7 says that a measurement is over.
+module DTR (
+    input  STARTPULSE,
+    output DTROUT7, DTROUT6, DTROUT5, DTROUT4, DTROUT3, DTROUT2, DTROUT1, DTROUT0
+);
+  wire done;
+`ifdef VERILATOR
+  assign done = !STARTPULSE;
+`else
+  reg measured = 0;
+  assign done = measured && !STARTPULSE;
+  always @(STARTPULSE) if (STARTPULSE) measured <= 0; else measured <= #70000 1;
+`endif
+  assign {DTROUT7, DTROUT6, DTROUT5, DTROUT4, DTROUT3, DTROUT2, DTROUT1, DTROUT0} =
+      done ? {2'b10, 6'd25} : 8'd0;
+endmodule
+
+module OSCG (output reg OSC = 0);
+  parameter DIV = 128;
+`ifndef VERILATOR
+  always #(DIV * 500.0 / 310) OSC = !OSC;
+`endif
+endmodule
