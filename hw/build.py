@@ -87,7 +87,7 @@ def build(
     time_limit: float = TIME_LIMIT,
     progress: Progress = SILENT,
 ) -> Build:
-    """Writes ``top.bit`` and ``report.json`` to ``out``, and stores the board's key."""
+    """Writes ``top.bit`` and ``report.json`` to ``out``, and stores the board's key and secret."""
     target = find_target(board) if isinstance(board, str) else board
     settings = settings or Settings(target.name)
     out = out or Path("build") / settings.name.lower()
@@ -148,13 +148,14 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("this one board", _STORED).add_argument
     add("--name", help="what --node calls it (default: BOARD)")
-    add("--address", metavar="A.B.C.D[/BITS]", help="default: the first free from 192.168.77.2")
+    add("--address", metavar="A.B.C.D[/BITS]|dhcp", help="a static address (default: dhcp)")
     add("--netmask", metavar="MASK", help="default: 255.255.255.0")
     add("--gateway", metavar="A.B.C.D|none", help="default: none")
     add("--mac", help="default: random")
     add("--tx-delay", type=float, metavar="NS", help="of the RGMII clock (default: the board's)")
     add("--rx-delay", type=float, metavar="NS", help="of the RGMII data (default: the board's)")
     add("--new-key", action="store_true", help="replace its key; older bitstreams become useless")
+    add("--new-secret", action="store_true", help="replace its management secret, likewise")
 
     add = parser.add_argument_group("programming, with openFPGALoader").add_argument
     add("--program", action="store_true", help="load the bitstream into the chip's RAM")
@@ -180,6 +181,7 @@ def _run(args: argparse.Namespace) -> None:
         tx_delay_ns=args.tx_delay,
         rx_delay_ns=args.rx_delay,
         new_key=args.new_key,
+        new_secret=args.new_secret,
     )
     done = build(
         target,
@@ -194,8 +196,9 @@ def _run(args: argparse.Namespace) -> None:
     )
     node = done.node
     print(summarise(done.report))
-    print(f"\nWrote {done.bitstream}, which holds the board's key: keep it private.")
-    print(f"The board will be at {IPv4Interface((node.address, node.netmask))}.", end=" ")
+    print(f"\nWrote {done.bitstream}, which holds the board's key and secret: keep it private.")
+    address = "from DHCP" if node.dhcp else IPv4Interface((node.address, node.netmask))
+    print(f"The board will have the address {address}.", end=" ")
     print(f"Once it is loaded, try: nacre doctor --node {node.name}", flush=True)
     if loader:
         loader.load(done.bitstream, node.name, progress)

@@ -1,4 +1,4 @@
-"""The boards that this user has built for: their addresses and keys, one private file each."""
+"""The boards that this user has built for: their addresses, keys and secrets, one private file each."""
 
 import json
 import os
@@ -8,11 +8,14 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 import platformdirs
+from filelock import BaseFileLock, FileLock
 
 from hw.errors import NacreError
 from hw.files import write_file
 
-VERSION = 1
+VERSION = 2
+#: Stands for an address that is not set.
+UNSET = "0.0.0.0"
 _NAME = re.compile(r"[a-z][a-z0-9._-]{0,62}")
 
 
@@ -21,6 +24,7 @@ class StoredNode:
     """What makes one board different from another with the same design."""
 
     name: str
+    #: ``0.0.0.0`` for DHCP.
     address: str
     netmask: str
     #: ``0.0.0.0`` for none.
@@ -28,9 +32,17 @@ class StoredNode:
     mac: str
     #: 32 hexadecimal digits.
     key: str = field(repr=False)
+    #: Management's bearer token, also 32 hexadecimal digits.
+    secret: str = field(repr=False)
+    #: The key that the board made for its latest tenant. It holds until the board restarts.
+    tenant_key: str | None = field(default=None, repr=False)
     #: ``None`` stands for the board's own value.
     tx_delay_ns: float | None = None
     rx_delay_ns: float | None = None
+
+    @property
+    def dhcp(self) -> bool:
+        return self.address == UNSET
 
 
 def data_root() -> Path:
@@ -48,6 +60,11 @@ def checked_name(name: str) -> str:
     return name.lower()
 
 
+def is_token(text: object) -> bool:
+    """Whether ``text`` has the form of a secret or a key, and so is safe in an HTTP header."""
+    return isinstance(text, str) and re.fullmatch(r"[0-9a-f]{32}", text) is not None
+
+
 def stored() -> list[StoredNode]:
     """Every stored node, by name."""
     return [_read(path) for path in sorted((data_root() / "nodes").glob("*.json"))]
@@ -56,12 +73,13 @@ def stored() -> list[StoredNode]:
 def find(name_or_address: str) -> StoredNode:
     """The node that ``--node NAME`` or ``--node ADDRESS`` means."""
     nodes = stored()
-    found = [node for node in nodes if name_or_address.lower() in (node.name, node.address)]
+    wanted = name_or_address.lower()
+    found = [node for node in nodes if wanted in (node.name, node.address) and wanted != UNSET]
     if len(found) > 1:
         names = " and ".join(node.name for node in found)
         raise NacreError(f"{names} were built for {name_or_address}; give one of these names")
     if not found:
-        known = ", ".join(f"{node.name} ({node.address})" for node in nodes) or "none"
+        known = ", ".join(f"{n.name} ({'DHCP' if n.dhcp else n.address})" for n in nodes) or "none"
         raise NacreError(
             f"no key is stored for {name_or_address!r}; python -m hw.build stores one for each "
             f"board that it builds for. Stored: {known}"
@@ -76,6 +94,11 @@ def save(node: StoredNode) -> Path:
         path, json.dumps({"version": VERSION, **asdict(node)}, indent=2) + "\n", private=True
     )
     return path
+
+
+def lock() -> BaseFileLock:
+    """To be held from reading a node until it is saved again."""
+    return FileLock(private_folder("nodes") / ".lock", mode=0o600)
 
 
 def private_folder(name: str) -> Path:
@@ -94,12 +117,17 @@ def _read(path: Path) -> StoredNode:
     try:
         fields = json.loads(path.read_bytes())
         if (version := fields.pop("version")) != VERSION:
-            raise NacreError(f"{path} has format version {version}; this Nacre reads {VERSION}")
+            raise NacreError(
+                f"{path} has format version {version}; this Nacre reads {VERSION}. "
+                "Remove it, and build for that board again"
+            )
         node = StoredNode(**fields)
         for address in (node.address, node.netmask, node.gateway):
             IPv4Address(str(address))
         if (len(bytes.fromhex(node.key)), len(bytes.fromhex(node.mac.replace(":", "")))) != (16, 6):
             raise ValueError("the key must have 16 bytes and the MAC address 6")
+        if not all(map(is_token, (node.secret, node.tenant_key or node.secret))):
+            raise ValueError("the secret and the tenant's key must be 32 hexadecimal digits")
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise NacreError(f"{path} is not a stored board ({error}); mend or remove it") from error
     return node

@@ -1,19 +1,15 @@
-"""Settles a board's addresses and key from what the user asks and what is already stored."""
+"""Settles a board's addresses, key and secret from what the user asks and what is already stored."""
 
 import re
 import secrets
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
-from filelock import FileLock
-
 from hw import nodes
 from hw.errors import NacreError
-from hw.nodes import StoredNode
+from hw.nodes import UNSET, StoredNode
 
-#: Few networks use this subnet, so a new board is unlikely to take another machine's address.
-DEFAULT_SUBNET = IPv4Network("192.168.77.0/24")
-NO_GATEWAY = "0.0.0.0"
+DEFAULT_NETMASK = "255.255.255.0"
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,7 @@ class Settings:
     """What the user asks for. ``None`` keeps the value stored under ``name``, or the default."""
 
     name: str
-    #: With or without ``/BITS``.
+    #: With or without ``/BITS``; or ``dhcp``.
     address: str | None = None
     netmask: str | None = None
     #: ``none`` removes it.
@@ -30,30 +26,41 @@ class Settings:
     tx_delay_ns: float | None = None
     rx_delay_ns: float | None = None
     new_key: bool = False
+    new_secret: bool = False
 
     def settle(self) -> StoredNode:
         """The node that these settings give; nothing is stored."""
         name = nodes.checked_name(self.name)
         stored = {node.name: node for node in nodes.stored()}
-        old = stored.get(name) or _new_node(name, {node.address for node in stored.values()})
-        interface = self._interface(old)
+        old = stored.get(name) or _new_node(name)
+        mac = _mac(old.mac if self.mac is None else self.mac)
+        if twin := next((n.name for n in stored.values() if n.mac == mac and n.name != name), None):
+            raise NacreError(f"the board {twin} has the MAC address {mac}; each needs its own")
         return replace(
             old,
-            address=str(interface.ip),
-            netmask=str(interface.netmask),
-            gateway=_gateway(old.gateway if self.gateway is None else self.gateway, interface),
-            mac=_mac(old.mac if self.mac is None else self.mac),
+            **self._addresses(old),
+            mac=mac,
             key=secrets.token_hex(16) if self.new_key else old.key,
+            secret=secrets.token_hex(16) if self.new_secret else old.secret,
             tx_delay_ns=old.tx_delay_ns if self.tx_delay_ns is None else self.tx_delay_ns,
             rx_delay_ns=old.rx_delay_ns if self.rx_delay_ns is None else self.rx_delay_ns,
         )
 
     def store(self) -> StoredNode:
         """Settles and stores in one step, so that builds side by side agree."""
-        with FileLock(nodes.private_folder("nodes") / ".lock", mode=0o600):
+        with nodes.lock():
             node = self.settle()
             nodes.save(node)
         return node
+
+    def _addresses(self, old: StoredNode) -> dict[str, str]:
+        if old.dhcp if self.address is None else self.address.strip().lower() == "dhcp":
+            if self.netmask is not None or self.gateway is not None:
+                raise NacreError("DHCP sets the netmask and the gateway; give a static --address")
+            return dict.fromkeys(("address", "netmask", "gateway"), UNSET)
+        interface = self._interface(replace(old, netmask=DEFAULT_NETMASK) if old.dhcp else old)
+        gateway = _gateway(old.gateway if self.gateway is None else self.gateway, interface)
+        return {"address": str(interface.ip), "netmask": str(interface.netmask), "gateway": gateway}
 
     def _interface(self, old: StoredNode) -> IPv4Interface:
         text, slash, bits = (old.address if self.address is None else self.address).partition("/")
@@ -74,16 +81,15 @@ class Settings:
         return interface
 
 
-def _new_node(name: str, taken: set[str]) -> StoredNode:
-    # The subnet's first address is left for the user's computer.
-    free = [host for host in map(str, list(DEFAULT_SUBNET.hosts())[1:]) if host not in taken]
+def _new_node(name: str) -> StoredNode:
     return StoredNode(
         name=name,
-        address=free[0] if free else str(DEFAULT_SUBNET[2]),
-        netmask=str(DEFAULT_SUBNET.netmask),
-        gateway=NO_GATEWAY,
+        address=UNSET,
+        netmask=UNSET,
+        gateway=UNSET,
         mac=(b"\x02" + secrets.token_bytes(5)).hex(":"),  # Locally administered, unicast.
         key=secrets.token_hex(16),
+        secret=secrets.token_hex(16),
     )
 
 
@@ -102,8 +108,8 @@ def _check_host(what: str, address: IPv4Address, subnet: IPv4Network) -> None:
 
 
 def _gateway(text: str, interface: IPv4Interface) -> str:
-    if text.strip().lower() in ("none", NO_GATEWAY):
-        return NO_GATEWAY
+    if text.strip().lower() in ("none", UNSET):
+        return UNSET
     gateway = _address("gateway", text)
     if gateway not in interface.network or gateway == interface.ip:
         raise NacreError(

@@ -3,7 +3,7 @@
 from amaranth import Module, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from hw.pipeline import registered
 
@@ -14,8 +14,12 @@ TICK_BITS = 16
 
 
 class Prescaler(wiring.Component):
-    """``tick`` pulses, and ``ticks`` goes up by one, every ``tick_cycles`` cycles."""
+    """``tick`` pulses, and ``ticks`` goes up by one, every ``tick_cycles`` cycles.
 
+    ``hurry`` brings the next tick at once. An idle virtual board keeps time with it.
+    """
+
+    hurry: Signal
     tick: Signal
     ticks: Signal
 
@@ -23,7 +27,7 @@ class Prescaler(wiring.Component):
         if tick_cycles < 2:
             raise ValueError(f"tick_cycles must be at least 2, not {tick_cycles}")
         self.tick_cycles = tick_cycles
-        super().__init__({"tick": Out(1), "ticks": Out(TICK_BITS)})
+        super().__init__({"hurry": In(1), "tick": Out(1), "ticks": Out(TICK_BITS)})
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
@@ -33,6 +37,8 @@ class Prescaler(wiring.Component):
         m.d.comb += self.tick.eq(left[-1])
         with m.If(self.tick):
             m.d.sync += [left.eq(left.init), self.ticks.eq(self.ticks + 1)]
+        with m.Elif(self.hurry):
+            m.d.sync += left[-1].eq(1)
         return m
 
 

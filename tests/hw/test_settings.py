@@ -9,12 +9,20 @@ from hw.errors import NacreError
 from hw.settings import Settings
 
 
-def test_boards_built_side_by_side_share_no_address_mac_or_key():
+def test_boards_built_side_by_side_use_dhcp_and_share_no_mac_key_or_secret():
     with ThreadPoolExecutor(3) as pool:
         made = list(pool.map(lambda name: Settings(name).store(), "abc"))
-    assert {node.address for node in made} == {"192.168.77.2", "192.168.77.3", "192.168.77.4"}
-    assert len({node.mac for node in made}) == len({node.key for node in made}) == 3
-    assert {(node.netmask, node.gateway) for node in made} == {("255.255.255.0", "0.0.0.0")}
+    assert all(node.dhcp for node in made)
+    assert len({value for node in made for value in (node.mac, node.key, node.secret)}) == 9
+    with pytest.raises(NacreError, match="the board a has the MAC address"):
+        Settings("b", mac=made[0].mac).store()
+
+
+def test_an_address_makes_a_board_static_until_dhcp_is_asked_for():
+    first = Settings("lab").store()
+    static = Settings("lab", "10.1.2.3", gateway="10.1.2.1").store()
+    assert (static.dhcp, static.netmask) == (False, "255.255.255.0")
+    assert Settings("lab", "DHCP").store() == first
 
 
 def test_a_name_keeps_all_that_is_not_changed():
@@ -25,19 +33,22 @@ def test_a_name_keeps_all_that_is_not_changed():
     )
     assert Settings("lab", gateway="None").settle().gateway == "0.0.0.0"
     assert Settings("lab", new_key=True).settle().key != first.key
+    assert Settings("lab", new_secret=True).settle().secret != first.secret
     assert nodes.find("LAB").key == nodes.find("10.1.2.3").key == first.key
 
 
 def test_the_store_is_private_and_versioned():
     path = nodes.save(node := Settings("lab").settle())
     assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
-    assert node.key not in repr(node)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
-    with pytest.raises(NacreError, match="format version 2"):
+    assert node.key not in repr(node) and node.secret not in repr(node)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 1}))
+    with pytest.raises(NacreError, match="format version 1"):
         nodes.find("lab")
 
 
-@pytest.mark.parametrize("change", [{"key": "00"}, {"address": "x"}, {"mac": 1}, {"more": 1}])
+@pytest.mark.parametrize(
+    "change", [{"key": "00"}, {"secret": "a\r\nb"}, {"address": "x"}, {"mac": 1}, {"more": 1}]
+)
 def test_a_damaged_file_is_named_and_never_overwritten(change):
     path = nodes.save(Settings("lab").settle())
     path.write_text(text := json.dumps(json.loads(path.read_text()) | change))
@@ -67,8 +78,9 @@ def test_an_unknown_or_shared_address_lists_the_choices():
         ({"address": "10.0.0.2/33"}, "not a valid netmask"),
         ({"address": "10.0.0.2/32"}, "from /1 to /30"),
         ({"address": "10.0.0.2/8", "netmask": "255.255.0.0"}, "says /8"),
-        ({"netmask": "255.0.255.0"}, "not a valid netmask"),
-        ({"gateway": "10.0.0.1"}, "not another machine in the subnet"),
+        ({"address": "10.0.0.2", "netmask": "255.0.255.0"}, "not a valid netmask"),
+        ({"address": "10.0.1.2", "gateway": "10.0.0.1"}, "not another machine in the subnet"),
+        ({"gateway": "10.0.0.1"}, "give a static --address"),
         ({"mac": "02:00:00"}, "not a MAC address"),
         ({"mac": "01:00:5e:00:00:01"}, "single machine"),
     ],
