@@ -1,0 +1,280 @@
+"""The processor: a pipeline of seven stages that never stalls.
+
+======  =========================================================================
+stage   does
+======  =========================================================================
+0, 1    reads the ROM
+2       has the instruction, and adds the index register to its address
+3       reads the port or the RAM; jumps, calls, and waits by fetching again
+4       has the operand
+5       computes, and decides a branch
+6       writes the RAM or the port; takes a branch or a return
+======  =========================================================================
+
+Nothing here looks for hazards. The compiler marks each write whose effect is needed too soon.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.build import Platform
+from amaranth.lib import memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.cells.carry import Chains, Choice
+from hw.logic import one_of
+from hw.pipeline import Pipeline, registered
+from hw.sequencer import isa
+from hw.sequencer.isa import Op
+
+_SUMS = {Op.ADD, Op.ADD_TO, Op.SUBTRACT, Op.INCREMENT, Op.DECREMENT}
+_CHANGES_ACCUMULATOR = (isa.READS | isa.WRITES) - {Op.INDEX, Op.STORE}
+_FAR = {Op.JUMP, Op.CALL} | isa.BRANCHES - isa.NEAR
+#: The logic unit's function. Zero passes the operand.
+_AND, _OR, _XOR = 1, 2, 3
+_LOGIC = {
+    **dict.fromkeys((Op.AND, Op.AND_TO, Op.IF_CLEAR), _AND),
+    **dict.fromkeys((Op.OR, Op.OR_TO, Op.IF_ZERO), _OR),
+    **dict.fromkeys((Op.XOR, Op.XOR_TO, Op.IF_EQUAL), _XOR),
+}
+
+
+def _decoded(word: Value, test: Callable[[Op], object]) -> Value:
+    codes = [code for code in range(64) if test(isa.decode(code))]
+    return Const(sum(1 << code for code in codes), 64).bit_select(word[isa.ARGUMENT_BITS :], 1)
+
+
+def _among(word: Value, ops: Collection[Op]) -> Value:
+    return _decoded(word, lambda op: op in ops)
+
+
+class Core(wiring.Component):
+    """Both memories have a latency of 2. A port answers in the cycle after ``read_address``."""
+
+    fetch_address: Signal
+    instruction: Signal
+    read_address: Signal
+    read_data: Signal
+    #: With ``read_address``: the instruction reads this port.
+    reads_port: Signal
+    port_number: Signal
+    port_data: Signal
+    #: With ``port_data``: the port is a stream that is not ready.
+    port_busy: Signal
+    write_address: Signal
+    write_enable: Signal
+    accumulator: Signal
+    #: A cycle before the accumulator has the value: this port is written, or its beat is taken.
+    moves_port: Signal
+    moved_port: Signal
+
+    def __init__(self, address_bits: int) -> None:
+        self.address_bits = address_bits
+        super().__init__(
+            {
+                "fetch_address": Out(address_bits),
+                "instruction": In(isa.WORD_BITS),
+                "read_address": Out(isa.ADDRESS_BITS),
+                "read_data": In(32),
+                "reads_port": Out(1),
+                "port_number": Out(isa.ADDRESS_BITS),
+                "port_data": In(32),
+                "port_busy": In(1),
+                "write_address": Out(isa.ADDRESS_BITS),
+                "write_enable": Out(1),
+                "accumulator": Out(32),
+                "moves_port": Out(1),
+                "moved_port": Out(isa.ADDRESS_BITS),
+            }
+        )
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        chains = Chains(m)
+        pc, accumulator = self.fetch_address, self.accumulator
+        index = Signal(isa.ADDRESS_BITS, reset_less=True)
+        jumping, waiting, taken = Signal(), Signal(), Signal()
+
+        def alive(condition: Any, name: str) -> Signal:
+            """``condition`` in the next stage, unless a branch has cancelled the instruction."""
+            flag = Signal(name=name)
+            m.d.sync += flag.eq(condition & ~taken)
+            return flag
+
+        # Stages 0 and 1.
+        fetching = Signal(init=1)
+        undisturbed = ~jumping & ~waiting
+        fetched = alive(alive(fetching & undisturbed, "reading") & undisturbed, "fetched")
+        p = Pipeline(m, pc=pc)
+        p.skip(2)
+
+        # Stage 2.
+        word = self.instruction
+        reads, writes = _among(word, isa.READS), _among(word, isa.WRITES)
+        immediate = reads & word[isa.IMMEDIATE]
+        at_port = (reads & ~word[isa.IMMEDIATE] | writes) & word[isa.PORT]
+        sets, near = _among(word, {Op.SET}), _among(word, isa.NEAR)
+        base = Choice(word[isa.INDEXED], index, 0)
+        m.d.comb += [
+            self.read_address.eq(chains.add(base, word[: isa.ADDRESS_BITS], isa.ADDRESS_BITS)),
+            self.reads_port.eq(at_port & ~sets),
+            self.port_number.eq(word),
+        ]
+        blocks = at_port & word[isa.BLOCKS]
+        settles = _among(word, isa.WRITES | {Op.SHIFT}) & word[isa.SETTLE]
+        waits = settles | _among(word, {Op.INDEX}) | blocks & reads
+        valid = fetched & undisturbed
+        m.d.sync += [
+            jumping.eq(valid & ~taken & _among(word, {Op.JUMP, Op.CALL})),
+            waiting.eq(valid & ~taken & waits),
+        ]
+        valid = alive(valid, "valid_3")
+        p.put(word=word, address=self.read_address, at_port=at_port, blocks=blocks, sets=sets)
+        p.step(
+            immediate=immediate,
+            near=near,
+            far=_among(word, _FAR),
+            distance=Mux(near, Cat(word[8:14], word[12] & word[13]), 0).as_signed(),
+        )
+
+        # Stage 3. An instruction that waits, or finds its stream busy, is its own target.
+        word = p.word
+        target = chains.add(Choice(p.far, word[: len(pc)], p.pc), p.distance, len(pc))
+        number = one_of(
+            [
+                (p.immediate | p.near, word[:8]),
+                (p.immediate, Cat(Const(0, 8), word[8 : isa.IMMEDIATE])),
+                (p.sets, word[isa.ARGUMENT_BITS :][:4]),
+            ]
+        )
+        shifter = self._shifter(m, word, valid & _among(word, {Op.SHIFT}), taken)
+        valid = alive(valid, "valid_4")
+        p.put(target=target)
+        p.step(
+            other=number | self.port_data,
+            from_memory=_among(word, isa.READS | isa.MODIFIES) & ~p.immediate & ~p.at_port,
+            subtracts=_among(word, {Op.SUBTRACT, Op.IF_BELOW}),
+            busy=p.blocks & self.port_busy,
+        )
+
+        # Stage 4. While the shifter steps, the logic unit passes an operand of 0.
+        word = p.word
+        by_bit, by_byte, fills, holds = shifter
+        stepping = by_bit | by_byte
+        runs = valid & ~p.busy
+        operand = (Mux(p.from_memory, self.read_data, 0) | p.other) ^ p.subtracts.replicate(32)
+        logic = Cat(_decoded(word, lambda op, n=n: _LOGIC.get(op, 0) >> n & 1) for n in range(2))
+        indexes = _among(word, {Op.INDEX})
+        logic |= Mux(indexes & word[isa.IMMEDIATE] & word[isa.PORT], _OR, 0)
+        negate = word[isa.NEGATE]
+
+        def branches(*ops: Op) -> tuple[Signal, Signal]:
+            """Whether the instruction branches if its condition holds, and if it does not."""
+            these = valid & _among(word, ops)
+            return alive(these & ~negate, "if_so"), alive(these & negate, "if_not")
+
+        on_zero = branches(Op.IF_EQUAL, Op.IF_CLEAR, Op.IF_ZERO)
+        on_below, on_borrow = branches(Op.IF_BELOW), branches(Op.IF_BORROW)
+        on_negative = branches(Op.IF_NEGATIVE)
+        returns = alive(valid & _among(word, {Op.RETURN}), "returns")
+        calls = alive(valid & _among(word, {Op.CALL}), "calls")
+        retries = alive(valid & p.busy, "retries")
+        computes = alive(runs & _among(word, _CHANGES_ACCUMULATOR) | stepping, "computes")
+        indexes = alive(runs & indexes, "indexes")
+        borrows = alive(runs & _among(word, {Op.SUBTRACT}), "borrows")
+        stores = alive(valid & _among(word, isa.WRITES) & ~p.at_port, "stores")
+        moves = alive(runs & p.at_port & (p.blocks | _among(word, isa.WRITES)), "moves")
+        p.step(
+            operand=Mux(stepping, 0, operand),
+            logic=Mux(stepping, 0, logic),
+            sums=_among(word, _SUMS) & ~stepping,
+            counts=_among(word, {Op.INCREMENT, Op.DECREMENT}),
+            down=_among(word, {Op.DECREMENT}),
+            carry=p.subtracts | _among(word, {Op.INCREMENT}),
+            by_bit=by_bit,
+            by_byte=by_byte,
+            fills=fills,
+        )
+
+        # Stage 5. The carry comes in through a bit below the others.
+        operand = p.operand
+        augend = Choice(p.counts, Cat(p.carry, p.down.replicate(32)), Cat(p.carry, accumulator))
+        total = chains.add(augend, Cat(p.carry, operand), 34)
+        below = ~total[33]
+        combined = Mux(
+            p.logic[1],
+            Mux(p.logic[0], accumulator ^ operand, accumulator | operand),
+            Mux(p.logic[0], accumulator & operand, operand),
+        )
+        shifted = one_of(
+            [
+                (p.by_bit, Cat(accumulator[1:], accumulator[0] & ~p.fills)),
+                (p.by_byte, Cat(Mux(p.fills, 0, accumulator[24:]), accumulator[:24])),
+            ]
+        )
+        borrow = Signal(reset_less=True)
+        with m.If(computes & ~taken):
+            m.d.sync += accumulator.eq(Mux(p.sums, total[1:33], combined | shifted))
+        with m.If(indexes & ~taken):
+            m.d.sync += index.eq(combined)
+        with m.If(borrows & ~taken):
+            m.d.sync += borrow.eq(below)
+        decided = (
+            Mux(combined == 0, *on_zero)
+            | Mux(below, *on_below)
+            | Mux(borrow, *on_borrow)
+            | Mux(accumulator[-1], *on_negative)
+        )
+        m.d.sync += [
+            taken.eq((decided | returns | retries) & ~taken),
+            self.write_enable.eq(stores & ~taken),
+        ]
+        m.d.comb += [self.moves_port.eq(moves & ~taken), self.moved_port.eq(p.word)]
+        back = self._stack(m, calls & ~taken, returns & ~taken, p.pc)
+        p.step(target=Mux(returns, back, p.target))
+
+        # Stage 6. After a wait the pipeline starts from that instruction, but does not run it.
+        m.d.comb += self.write_address.eq(p.address)
+        onward = chains.add(Choice(taken, p.target, pc), ~taken & ~holds, len(pc))
+        m.d.sync += [
+            pc.eq(Mux(undisturbed | taken, onward, target)),
+            fetching.eq(taken | ~waiting & ~holds),
+        ]
+        return m
+
+    @staticmethod
+    def _shifter(m: Module, word: Value, starts: Value, cancel: Value) -> tuple[Any, Any, Any, Any]:
+        """In stage 4: a step by a bit, one by a byte, that zeros come in, and that fetching waits."""
+        bits, octets, fills = Signal(5), Signal(2), Signal(reset_less=True)
+        by_bit = bits.any()
+        by_byte = ~by_bit & octets.any()
+        with m.If(cancel):
+            m.d.sync += Cat(bits, octets).eq(0)
+        with m.Elif(starts):
+            m.d.sync += Cat(bits, octets, fills).eq(word)
+        with m.Else():
+            m.d.sync += [bits.eq(_less(bits, by_bit)), octets.eq(_less(octets, by_byte))]
+        return by_bit, by_byte, fills, bits[isa.FREE_BITS.bit_length() :].any()
+
+    def _stack(self, m: Module, push: Value, pop: Value, pc: Value) -> Value:
+        """The newest return address. It is written a cycle late, when ``pc`` has moved on by 1."""
+        m.submodules.stack = stack = memory.Memory(
+            shape=self.address_bits, depth=isa.STACK_DEPTH, init=[]
+        )
+        write, read = stack.write_port(), stack.read_port(domain="comb")
+        top = Signal(range(isa.STACK_DEPTH))
+        with m.If(push | pop):
+            m.d.sync += top.eq(Mux(pop, _less(top, 1), ~_less(~top, 1)))
+        m.d.comb += [
+            write.en.eq(registered(m, push, "pushes")),
+            write.addr.eq(top),
+            write.data.eq(pc),
+            read.addr.eq(top),
+        ]
+        return read.data
+
+
+def _less(count: Value, by: Any) -> Value:
+    """``count - by`` for a ``by`` of one bit, in less logic than a carry chain."""
+    return Cat(count[n] ^ (by & ~count[:n].any()) for n in range(len(count)))
