@@ -1,4 +1,4 @@
-"""The network's headers (RFC 826, 791, 792 and 768), and the envelope that stands in for them."""
+"""The headers of RFC 826, 791, 792, 768 and 9293, and the envelope that stands in for them."""
 
 from amaranth.lib.data import StructLayout
 
@@ -13,7 +13,9 @@ ARP_REQUEST, ARP_REPLY = 1, 2
 ARP_FOR_IPV4 = {"hardware": 1, "protocol": ETHERTYPE_IPV4, "mac_size": 6, "ip_size": 4}
 ICMP_ECHO_REPLY, ICMP_ECHO = 0, 8
 #: An envelope's ``protocol``: IPv4's numbers, and one that stands for ARP.
-PROTOCOL_ARP, PROTOCOL_ICMP, PROTOCOL_UDP = 0, 1, 17
+PROTOCOL_ARP, PROTOCOL_ICMP, PROTOCOL_TCP, PROTOCOL_UDP = 0, 1, 6, 17
+#: Flags beside it: the frame is for every host, which makes ARP a request; its source is 0.0.0.0.
+BROADCAST, UNADDRESSED = 0x80, 0x40
 
 ADDRESSES = StructLayout({"mac": 48, "ip": 32, "netmask": 32, "gateway": 32})
 
@@ -58,19 +60,33 @@ ICMP = Format(
     Field("identifier", 2, "the asker's own"),
     Field("sequence", 2, "the asker's own"),
 )
+TCP = Format(
+    Field("source", 2, "the sender's port"),
+    Field("destination", 2, "the receiver's port"),
+    Field("sequence", 4, "the number of the first byte"),
+    Field("acknowledgment", 4, "the number of the byte that the sender expects"),
+    Field("offset", 1, "the header's words, in the high four bits"),
+    Field("flags", 1, "the control bits"),
+    Field("window", 2, "the bytes that the sender has room for"),
+    Field("checksum", 2, "of pseudo-header, header and data"),
+    Field("urgent", 2, "the urgent pointer"),
+)
 
 #: Where each layer starts in a frame. ARP happens to end where UDP and ICMP headers do.
 NETWORK_START = ETHERNET.size
 TRANSPORT_START = NETWORK_START + IPV4.size
 PAYLOAD_START = TRANSPORT_START + UDP.size
+#: A segment's envelope is followed by all that comes after its ports. The checksum's place holds
+#: IPv4's length on the way in, and 0 on the way out.
+SEGMENT_START = TCP.span("sequence", TRANSPORT_START).start
 
 #: Inside the shell a packet is this and then its payload. It reads the same in both directions,
 #: so a packet that is passed back unchanged is its own answer.
 ENVELOPE = Format(
-    Field("protocol", 1, "17 for UDP, 1 for an ICMP echo, 0 for ARP"),
+    Field("protocol", 1, "17 for UDP, 6 for TCP, 1 for an ICMP echo, 0 for ARP"),
     Field("peer", 4, "the other side's IPv4 address"),
-    Field("peer_port", 2, "its UDP port, or an echo's identifier"),
-    Field("port", 2, "the board's UDP port, or an echo's sequence number"),
+    Field("peer_port", 2, "its port, or an echo's identifier"),
+    Field("port", 2, "the board's port, or an echo's sequence number"),
 )
 
 #: Why a frame is dropped. It counts under the first that applies.

@@ -15,9 +15,9 @@ from hw.pipeline import Pipeline, registered
 from hw.stream import BYTE_BEAT
 from shell.net import formats as net
 from shell.net.checksum import Checksum
-from shell.net.formats import ARP, ETHERNET, ICMP, IPV4, UDP
+from shell.net.formats import ARP, ETHERNET, ICMP, IPV4, TCP, UDP
 
-KINDS = net.flags("arp", "icmp", "udp")
+KINDS = net.flags("arp", "icmp", "udp", "tcp")
 _TTL = 64
 _DONT_FRAGMENT = 0x4000
 _MUX_GROUP = 8
@@ -29,6 +29,7 @@ _OFFSETS = {
     "arp": _ORDER,
     "icmp": [*_ORDER, *_IP_CHECKSUM, *ICMP.span("checksum", net.TRANSPORT_START)],
     "udp": [*_ORDER, *_IP_CHECKSUM, *UDP.span("checksum", net.TRANSPORT_START)],
+    "tcp": [*_ORDER, *_IP_CHECKSUM, *TCP.span("checksum", net.TRANSPORT_START)],
 }
 _STEPS = len(_OFFSETS["udp"])
 _PSEUDO_HEADER = [
@@ -73,7 +74,8 @@ class Framer(wiring.Component):
     address: Signal
     committed: Signal
 
-    def __init__(self) -> None:
+    def __init__(self, *, tcp: bool = False) -> None:
+        self._offsets = {kind: at for kind, at in _OFFSETS.items() if tcp or kind != "tcp"}
         super().__init__(
             {
                 "addresses": In(net.ADDRESSES),
@@ -104,6 +106,8 @@ class Framer(wiring.Component):
         with m.If(self.payload_valid):
             m.d.sync += [length.eq(length + 1), empty.eq(0)]
             m.d.sync += self.full.eq(length == net.MAX_FRAME_BYTES - net.FCS_BYTES - 1)
+        with m.Elif(empty & ("tcp" in self._offsets)):
+            m.d.sync += length.eq(Mux(self.kind.tcp, net.SEGMENT_START, net.PAYLOAD_START))
         with m.If(clear):
             m.d.sync += [each.eq(each.init) for each in (length, empty, self.full)]
         contents = self._contents(m, length, header_sum.sum, segment_sum.sum)
@@ -112,7 +116,8 @@ class Framer(wiring.Component):
             """Whether ``test(kind, step, offset)`` holds now."""
             groups = defaultdict(list)
             for n in range(_STEPS):
-                kinds = [k for k, at in _OFFSETS.items() if n >= len(at) or test(k, n, at[n])]
+                offsets = self._offsets.items()
+                kinds = [k for k, at in offsets if n >= len(at) or test(k, n, at[n])]
                 if kinds and (n < len(_ORDER) or kinds != ["arp"]):
                     groups[tuple(kinds)].append(step[n])
             return Cat(Cat(steps).any() & self._is(kinds) for kinds, steps in groups.items()).any()
@@ -127,9 +132,11 @@ class Framer(wiring.Component):
         sources = {id(b): b for each in contents.values() for b in each if not isinstance(b, int)}
         offset = Cat(when(lambda _, __, at, b=b: at >> b & 1) for b in range(6))
         patching = step[len(_ORDER) : _STEPS].any()
+        overlap = [_ORDER.index(at) for at in range(net.SEGMENT_START, net.PAYLOAD_START)]
+        spared = patching & self.kind.arp | Cat(step[n] for n in overlap).any() & self.kind.tcp
         write = Pipeline(m, last_step=step[_STEPS], clear=clear)
         write.step(
-            enable=self.payload_valid | in_headers & ~(patching & self.kind.arp),
+            enable=self.payload_valid | in_headers & ~spared,
             offset=Mux(in_headers, 0, length),
             header_offset=offset,
             payload=Mux(self.payload_valid, self.payload.data, 0),
@@ -205,15 +212,19 @@ class Framer(wiring.Component):
         icmp = _fill(ICMP, type=net.ICMP_ECHO_REPLY, identifier=peer_port, sequence=port)
         # Until it is known, the checksum's place holds the pseudo-header's copy of the length.
         udp = _fill(UDP, source=port, destination=peer_port, length=udp_length, checksum=udp_length)
-        return {
+        # Here the payload has already filled the last two fields' place, so they are only summed.
+        tcp = _fill(UDP, source=port, destination=peer_port, length=udp_length)
+        frames = {
             "arp": frame(net.ETHERTYPE_ARP, arp),
             "icmp": packet(net.PROTOCOL_ICMP, icmp),
             "udp": packet(net.PROTOCOL_UDP, udp),
+            "tcp": packet(net.PROTOCOL_TCP, tcp),
         }
+        return {kind: frames[kind] for kind in self._offsets}
 
     def _is(self, kinds: tuple[str, ...]) -> Value:
-        """Whether the frame is of one of ``kinds``, by at most one bit of ``kind``."""
-        others = [kind for kind in _OFFSETS if kind not in kinds]
-        if len(kinds) == 1:
-            return self.kind[kinds[0]]
-        return ~self.kind[others[0]] if others else Const(1)
+        """Whether the frame is of one of ``kinds``, by the fewest bits of ``kind``."""
+        others = [kind for kind in self._offsets if kind not in kinds]
+        if len(kinds) <= len(others):
+            return Cat(self.kind[kind] for kind in kinds).any()
+        return ~Cat(self.kind[kind] for kind in others).any()

@@ -1,4 +1,4 @@
-"""The network stack, from RGMII to UDP."""
+"""The network stack, from RGMII to UDP's datagrams and TCP's segments."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from amaranth.build import Platform
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from hw.stream import Merge, Route, packet_stream
+from hw.stream import Merge, Route, SkidBuffer, packet_stream
 from shell.net import formats as net
 from shell.net.mac import LINK, MacReceiver, MacTransmitter
 from shell.net.receive import VERDICTS, Receiver
@@ -16,6 +16,8 @@ from shell.timers import TICK_BITS
 
 RGMII = {"rx_data": In(8), "rx_ctl": In(2), "tx_data": Out(8), "tx_ctl": Out(2)}
 EVENTS = net.flags(*VERDICTS.members, "sent", "unresolved")
+#: Each is set in the number of that protocol alone.
+_UDP_BIT, _TCP_BIT = 4, 1
 
 
 def join_rgmii(outer: Any, inner: Any) -> list[Any]:
@@ -29,6 +31,9 @@ class Stack(wiring.Component):
 
     ``events`` pulses one bit for each frame that is received, sent or dropped. The domains are
     ``sync``, at 125 MHz, and the PHY's ``eth_rx``. It holds line rate both ways.
+
+    ``tcp`` adds ``segments_in`` and ``segments_out``. ``broadcast`` allows the flags of an
+    envelope's ``protocol``, and makes ``conflict`` pulse when another host claims the address.
     """
 
     rx_data: Signal
@@ -41,8 +46,13 @@ class Stack(wiring.Component):
     send: Any
     link: Any
     events: Any
+    conflict: Signal
+    segments_in: Any
+    segments_out: Any
 
-    def __init__(self) -> None:
+    def __init__(self, *, tcp: bool = False, broadcast: bool = False) -> None:
+        self.tcp, self.broadcast = tcp, broadcast
+        segments = {"segments_in": Out(packet_stream()), "segments_out": In(packet_stream())}
         super().__init__(
             {
                 **RGMII,
@@ -52,23 +62,26 @@ class Stack(wiring.Component):
                 "send": In(packet_stream()),
                 "link": Out(LINK),
                 "events": Out(EVENTS),
+                "conflict": Out(1),
+                **(segments if tcp else {}),
             }
         )
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         m.submodules.mac_in = mac_in = MacReceiver()
-        m.submodules.receiver = receiver = Receiver()
-        m.submodules.route = route = Route(lambda protocol: protocol == net.PROTOCOL_UDP)
+        m.submodules.receiver = receiver = Receiver(tcp=self.tcp, broadcast=self.broadcast)
+        m.submodules.route = route = Route(lambda protocol: protocol[_UDP_BIT])
         m.submodules.merge = merge = Merge()
-        m.submodules.transmitter = transmitter = Transmitter()
+        m.submodules.transmitter = transmitter = Transmitter(tcp=self.tcp, broadcast=self.broadcast)
         m.submodules.mac_out = mac_out = MacTransmitter()
 
         wiring.connect(m, mac_in.o, receiver.i)
         wiring.connect(m, receiver.o, route.i)
         wiring.connect(m, receiver.learn, transmitter.learn)
         wiring.connect(m, route.chosen, wiring.flipped(self.received))
-        wiring.connect(m, route.other, merge.a)  # ARP and echo requests are their own answers.
+        # ARP and echo requests are their own answers.
+        wiring.connect(m, self._divert_tcp(m, route.other) if self.tcp else route.other, merge.a)
         wiring.connect(m, wiring.flipped(self.send), merge.b)
         wiring.connect(m, merge.o, transmitter.i)
         wiring.connect(m, transmitter.o, mac_out.i)
@@ -80,7 +93,22 @@ class Stack(wiring.Component):
             receiver.addresses.eq(self.addresses),
             transmitter.addresses.eq(self.addresses),
             transmitter.ticks.eq(self.ticks),
+            self.conflict.eq(receiver.conflict),
             self.link.eq(mac_in.link),
             self.events.eq(Cat(receiver.verdict, mac_out.sent, transmitter.unresolved)),
         ]
         return m
+
+    def _divert_tcp(self, m: Module, packets: Any) -> Any:
+        """Takes the segments out of ``packets``, and puts in those that are to be sent."""
+        m.submodules.arriving = arriving = SkidBuffer()
+        m.submodules.segments = segments = Route(lambda protocol: protocol[_TCP_BIT])
+        m.submodules.answers = answers = Merge()
+        m.submodules.leaving = leaving = SkidBuffer()
+        wiring.connect(m, packets, arriving.i)
+        wiring.connect(m, arriving.o, segments.i)
+        wiring.connect(m, segments.chosen, wiring.flipped(self.segments_in))
+        wiring.connect(m, segments.other, answers.a)
+        wiring.connect(m, wiring.flipped(self.segments_out), answers.b)
+        wiring.connect(m, answers.o, leaving.i)
+        return leaving.o
