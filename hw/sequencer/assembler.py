@@ -39,10 +39,11 @@ def _relays(steps: Code, labels: dict[int | None, int], own: set[int]) -> dict[i
 
     relays = {}
     for n, step in enumerate(steps):
-        if step.op in isa.NEAR and n not in own:
-            if addresses[labels[step.target]] - addresses[n] not in isa.DISTANCES:
-                near = range(len(steps))[max(n + isa.DISTANCES.start, 0) : n + isa.DISTANCES.stop]
-                relays[n] = next((other for other in near if serves(other, n)), None)
+        if step.op not in isa.NEAR or n in own:
+            continue
+        if addresses[labels[step.target]] - addresses[n] not in isa.DISTANCES:
+            near = range(len(steps))[max(n + isa.DISTANCES.start, 0) : n + isa.DISTANCES.stop]
+            relays[n] = next((other for other in near if serves(other, n)), None)
     return relays
 
 

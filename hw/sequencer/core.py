@@ -1,14 +1,15 @@
-"""The processor: a pipeline of seven stages that never stalls.
+"""The processor: a pipeline of eight stages that never stalls.
 
 ======  =========================================================================
 stage   does
 ======  =========================================================================
 0, 1    reads the ROM
 2       has the instruction, and adds the index register to its address
-3       reads the port or the RAM; jumps, calls, and waits by fetching again
-4       has the operand
-5       computes, and decides a branch
-6       writes the RAM or the port; takes a branch or a return
+3       reads the RAM; jumps, calls, and waits by fetching again
+4       reads the port
+5       has the operand
+6       computes, and decides a branch
+7       writes the RAM or the port; takes a branch or a return
 ======  =========================================================================
 
 Nothing here looks for hazards. The compiler marks each write whose effect is needed too soon.
@@ -56,8 +57,7 @@ class Core(wiring.Component):
     instruction: Signal
     read_address: Signal
     read_data: Signal
-    #: With ``read_address``: the instruction reads this port.
-    reads_port: Signal
+    #: With ``read_address``, whether or not the instruction has to do with a port.
     port_number: Signal
     port_data: Signal
     #: With ``port_data``: the port is a stream that is not ready.
@@ -77,7 +77,6 @@ class Core(wiring.Component):
                 "instruction": In(isa.WORD_BITS),
                 "read_address": Out(isa.ADDRESS_BITS),
                 "read_data": In(32),
-                "reads_port": Out(1),
                 "port_number": Out(isa.ADDRESS_BITS),
                 "port_data": In(32),
                 "port_busy": In(1),
@@ -94,7 +93,7 @@ class Core(wiring.Component):
         chains = Chains(m)
         pc, accumulator = self.fetch_address, self.accumulator
         index = Signal(isa.ADDRESS_BITS, reset_less=True)
-        jumping, waiting, taken = Signal(), Signal(), Signal()
+        redirects, taken = Signal(), Signal()
 
         def alive(condition: Any, name: str) -> Signal:
             """``condition`` in the next stage, unless a branch has cancelled the instruction."""
@@ -104,35 +103,23 @@ class Core(wiring.Component):
 
         # Stages 0 and 1.
         fetching = Signal(init=1)
-        undisturbed = ~jumping & ~waiting
-        fetched = alive(alive(fetching & undisturbed, "reading") & undisturbed, "fetched")
+        fetched = alive(alive(fetching & ~redirects, "reading") & ~redirects, "fetched")
         p = Pipeline(m, pc=pc)
         p.skip(2)
 
-        # Stage 2.
+        # Stage 2. The word comes late, so each class takes in the code that rounds it off.
         word = self.instruction
-        reads, writes = _among(word, isa.READS), _among(word, isa.WRITES)
-        immediate = reads & word[isa.IMMEDIATE]
-        at_port = (reads & ~word[isa.IMMEDIATE] | writes) & word[isa.PORT]
-        sets, near = _among(word, {Op.SET}), _among(word, isa.NEAR)
+        reads, writes = _among(word, isa.READS | {Op.SHIFT}), _among(word, isa.WRITES | {Op.RETURN})
+        takes = reads & ~word[isa.IMMEDIATE] & word[isa.PORT] & word[isa.BLOCKS]
+        settles = (writes | _among(word, {Op.SHIFT})) & word[isa.SETTLE]
         base = Choice(word[isa.INDEXED], index, 0)
-        m.d.comb += [
-            self.read_address.eq(chains.add(base, word[: isa.ADDRESS_BITS], isa.ADDRESS_BITS)),
-            self.reads_port.eq(at_port & ~sets),
-            self.port_number.eq(word),
-        ]
-        blocks = at_port & word[isa.BLOCKS]
-        settles = _among(word, isa.WRITES | {Op.SHIFT}) & word[isa.SETTLE]
-        waits = settles | _among(word, {Op.INDEX}) | blocks & reads
-        valid = fetched & undisturbed
-        m.d.sync += [
-            jumping.eq(valid & ~taken & _among(word, {Op.JUMP, Op.CALL})),
-            waiting.eq(valid & ~taken & waits),
-        ]
-        valid = alive(valid, "valid_3")
-        p.put(word=word, address=self.read_address, at_port=at_port, blocks=blocks, sets=sets)
+        near = _among(word, isa.NEAR)
+        valid = alive(fetched & ~redirects, "valid_3")
+        p.put(word=word)
         p.step(
-            immediate=immediate,
+            address=chains.add(base, word[: isa.ADDRESS_BITS], isa.ADDRESS_BITS),
+            waits=settles | takes | _among(word, {Op.INDEX}),
+            jumps=_among(word, {Op.JUMP, Op.CALL}),
             near=near,
             far=_among(word, _FAR),
             distance=Mux(near, Cat(word[8:14], word[12] & word[13]), 0).as_signed(),
@@ -140,7 +127,30 @@ class Core(wiring.Component):
 
         # Stage 3. An instruction that waits, or finds its stream busy, is its own target.
         word = p.word
+        waiting = valid & p.waits
         target = chains.add(Choice(p.far, word[: len(pc)], p.pc), p.distance, len(pc))
+        m.d.comb += [
+            redirects.eq(waiting | valid & p.jumps),
+            self.read_address.eq(p.address),
+            self.port_number.eq(word),
+        ]
+        by_bit, by_byte, fills, holds = self._shifter(
+            m, word, valid & _among(word, {Op.SHIFT}), taken
+        )
+        reads, writes = _among(word, isa.READS | {Op.SHIFT}), _among(word, isa.WRITES | {Op.RETURN})
+        at_port = (reads & ~word[isa.IMMEDIATE] | writes) & word[isa.PORT]
+        valid = alive(valid, "valid_4")
+        p.put(target=target)
+        p.step(
+            immediate=reads & word[isa.IMMEDIATE],
+            sets=_among(word, {Op.SET}),
+            at_port=at_port,
+            reads_port=at_port & ~_among(word, {Op.SET}),
+            blocks=at_port & word[isa.BLOCKS],
+        )
+
+        # Stage 4.
+        word = p.word
         number = one_of(
             [
                 (p.immediate | p.near, word[:8]),
@@ -148,20 +158,20 @@ class Core(wiring.Component):
                 (p.sets, word[isa.ARGUMENT_BITS :][:4]),
             ]
         )
-        shifter = self._shifter(m, word, valid & _among(word, {Op.SHIFT}), taken)
-        valid = alive(valid, "valid_4")
-        p.put(target=target)
+        stepping = alive(by_bit | by_byte, "stepping")
+        valid = alive(valid, "valid_5")
+        p.put(fills=fills)
         p.step(
-            other=number | self.port_data,
+            other=number | Mux(p.reads_port, self.port_data, 0),
             from_memory=_among(word, isa.READS | isa.MODIFIES) & ~p.immediate & ~p.at_port,
             subtracts=_among(word, {Op.SUBTRACT, Op.IF_BELOW}),
             busy=p.blocks & self.port_busy,
+            by_bit=by_bit & ~taken,
+            by_byte=by_byte & ~taken,
         )
 
-        # Stage 4. While the shifter steps, the logic unit passes an operand of 0.
+        # Stage 5. While the shifter steps, the logic unit passes an operand of 0.
         word = p.word
-        by_bit, by_byte, fills, holds = shifter
-        stepping = by_bit | by_byte
         runs = valid & ~p.busy
         operand = (Mux(p.from_memory, self.read_data, 0) | p.other) ^ p.subtracts.replicate(32)
         logic = Cat(_decoded(word, lambda op, n=n: _LOGIC.get(op, 0) >> n & 1) for n in range(2))
@@ -190,14 +200,12 @@ class Core(wiring.Component):
             logic=Mux(stepping, 0, logic),
             sums=_among(word, _SUMS) & ~stepping,
             counts=_among(word, {Op.INCREMENT, Op.DECREMENT}),
+            masks=_among(word, {Op.IF_CLEAR}),
             down=_among(word, {Op.DECREMENT}),
             carry=p.subtracts | _among(word, {Op.INCREMENT}),
-            by_bit=by_bit,
-            by_byte=by_byte,
-            fills=fills,
         )
 
-        # Stage 5. The carry comes in through a bit below the others.
+        # Stage 6. The carry comes in through a bit below the others.
         operand = p.operand
         augend = Choice(p.counts, Cat(p.carry, p.down.replicate(32)), Cat(p.carry, accumulator))
         total = chains.add(augend, Cat(p.carry, operand), 34)
@@ -220,8 +228,9 @@ class Core(wiring.Component):
             m.d.sync += index.eq(combined)
         with m.If(borrows & ~taken):
             m.d.sync += borrow.eq(below)
+        zero = ~combined[:8].any() & (p.masks | ~accumulator[8:].any())
         decided = (
-            Mux(combined == 0, *on_zero)
+            Mux(zero, *on_zero)
             | Mux(below, *on_below)
             | Mux(borrow, *on_borrow)
             | Mux(accumulator[-1], *on_negative)
@@ -234,18 +243,18 @@ class Core(wiring.Component):
         back = self._stack(m, calls & ~taken, returns & ~taken, p.pc)
         p.step(target=Mux(returns, back, p.target))
 
-        # Stage 6. After a wait the pipeline starts from that instruction, but does not run it.
+        # Stage 7. After a wait the pipeline starts from that instruction, but does not run it.
         m.d.comb += self.write_address.eq(p.address)
         onward = chains.add(Choice(taken, p.target, pc), ~taken & ~holds, len(pc))
         m.d.sync += [
-            pc.eq(Mux(undisturbed | taken, onward, target)),
+            pc.eq(Mux(redirects & ~taken, target, onward)),
             fetching.eq(taken | ~waiting & ~holds),
         ]
         return m
 
     @staticmethod
     def _shifter(m: Module, word: Value, starts: Value, cancel: Value) -> tuple[Any, Any, Any, Any]:
-        """In stage 4: a step by a bit, one by a byte, that zeros come in, and that fetching waits."""
+        """In stage 4: it steps by a bit; by a byte; zeros come in; fetching must wait."""
         bits, octets, fills = Signal(5), Signal(2), Signal(reset_less=True)
         by_bit = bits.any()
         by_byte = ~by_bit & octets.any()

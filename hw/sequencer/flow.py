@@ -18,7 +18,7 @@ def local(operand: Operand) -> Cell | None:
 
 
 def reachable(code: Code, labels: dict[int | None, int], start: int, *, enter: bool) -> set[int]:
-    """The instructions that may follow ``start`` before it returns; with ``enter``, in calls too."""
+    """What may run from ``start`` until it returns; with ``enter``, within calls too."""
     seen: set[int] = set()
     waiting = [start]
     while waiting:

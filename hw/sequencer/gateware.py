@@ -108,15 +108,15 @@ class Sequencer(wiring.Component):
         busy: list[tuple[Any, Any]] = [(0, Const(0))]
         for number, (port, status, _) in enumerate(slots):
             member = getattr(self, port.name)
-            named = core.port_number[:width] == number
+            named = registered(m, core.port_number[:width] == number, f"{port.name}_named")
             value = member
             if isinstance(port, InStream | OutStream):
                 ready = member.valid if isinstance(port, InStream) else ~member.valid
                 value = ready if status else member.payload
                 if not status:
-                    busy.append((registered(m, named, f"{port.name}_named"), ~ready))
+                    busy.append((named, ~ready))
             if (port, status) in read:
-                values.append((registered(m, named & core.reads_port, f"{port.name}_read"), value))
+                values.append((named, value))
             if not status and not isinstance(port, Input):
                 moves = Signal(name=f"{port.name}_moves")
                 m.d.sync += moves.eq(core.moves_port & (core.moved_port[:width] == number))

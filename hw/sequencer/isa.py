@@ -70,7 +70,7 @@ DISTANCES = range(-16, 48)
 # Cycles from the start of one instruction to that of the next, where it is not 1.
 JUMP_CYCLES = 4
 SETTLE_CYCLES = 5
-BRANCH_CYCLES = 7
+BRANCH_CYCLES = 8
 #: A shift by more bits than this holds up the next instruction further, a cycle for each.
 FREE_BITS = 3
 

@@ -72,9 +72,9 @@ def _pair(a: Instruction, b: Instruction) -> Code | None:
 
 
 def _fuse(a: Instruction, b: Instruction) -> Code | None:
-    if a.op == Op.LOAD and isinstance(a.operand, int) and a.operand in isa.SETTABLE:
-        if b.op == Op.STORE:
-            return [b._replace(op=Op.SET, value=a.operand)]
+    number = a.operand
+    if (a.op, b.op) == (Op.LOAD, Op.STORE) and isinstance(number, int) and number in isa.SETTABLE:
+        return [b._replace(op=Op.SET, value=number)]
     return None
 
 
