@@ -15,13 +15,19 @@ from hw.flow.synthesis import Synthesis, TooLarge
 from hw.flow.timing import ClockTiming, read_timing
 from hw.flow.tools import NEXTPNR, OutOfTime, ToolFailed
 
-OPTIONS = ("--placer-heap-timingweight=30",)
+# The default placer packs a large design so densely that the router may never finish.
+OPTIONS = ("--placer=static",)
 TIME_LIMIT = 3600.0
 
 _FORMAT = "1"
 _STALLED = "stalled"
 # Seeds differ by less than this, so further ones would only waste the user's time.
 _HOPELESS_MARGIN = 0.75
+# nextpnr's words for a full chip. It has like ones for faults that no smaller design would mend.
+_NO_ROOM = re.compile(
+    r"Unable to find (legal|a) placement|Unable to place cell|failed to place (cell|chain)"
+    r"|Failed to (expand region|route arc)|(Placing|Routing) design failed"
+)
 _PHASES = {
     re.compile(r"Info: +at iteration #(\d+), type"): "placing, pass {}",
     re.compile(r"Info: +at iteration #(\d+): temp"): "refining, pass {}",
@@ -131,7 +137,7 @@ def close_timing(
             fault = f"no seed finished within the time limit: {error}"
             continue
         except ToolFailed as error:
-            if re.search(r"Unable to (find|place)|[Ff]ailed to (expand|route)", str(error)):
+            if _NO_ROOM.search(str(error)):
                 raise TooLarge(f"the design is too large to place and route: {error}") from error
             raise
         if not routed.missed:
