@@ -12,6 +12,7 @@ ETHERTYPE_IPV4, ETHERTYPE_ARP = 0x0800, 0x0806
 ARP_REQUEST, ARP_REPLY = 1, 2
 ARP_FOR_IPV4 = {"hardware": 1, "protocol": ETHERTYPE_IPV4, "mac_size": 6, "ip_size": 4}
 ICMP_ECHO_REPLY, ICMP_ECHO = 0, 8
+FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 #: An envelope's ``protocol``: IPv4's numbers, and one that stands for ARP.
 PROTOCOL_ARP, PROTOCOL_ICMP, PROTOCOL_TCP, PROTOCOL_UDP = 0, 1, 6, 17
 #: Flags beside it: the frame is for every host, which makes ARP a request; its source is 0.0.0.0.

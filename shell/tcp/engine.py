@@ -1,0 +1,177 @@
+"""The TCP engine: its pipelines and its sequencer, joined."""
+
+from functools import cache
+from typing import Any
+
+from amaranth import Cat, Const, Module, Signal
+from amaranth.build import Platform
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.errors import NacreError
+from hw.sequencer import Program, Sequencer, compile_program
+from hw.stream import forward, packet_stream
+from shell.tcp.channel import Channel
+from shell.tcp.inlet import Inlet
+from shell.tcp.outlet import Outlet
+from shell.tcp.pages import TICKET
+from shell.tcp.ports import ADMIT, CHANNEL, CONNECTION_BITS, ENDPOINTS
+from shell.tcp.program.main import run
+from shell.tcp.program.state import ROLE, Engine
+from shell.tcp.sizing import MAX_CONNECTIONS, Share
+from shell.timers import TICK_BITS
+
+_LEAST_CONNECTIONS = 4
+_ROM_BLOCK_WORDS = 1024
+
+
+@cache
+def _program(connections: int, role_connections: int, shares: tuple[Share, ...]) -> Program:
+    tcp = Engine(connections, role_connections, list(shares))
+
+    def main() -> None:
+        run(tcp)
+
+    return compile_program(main, tcp.io)
+
+
+class Tcp(wiring.Component):
+    """TCP for management, on port 80, and for the role on every other port.
+
+    Each has its own connections and its own part of the pool, so that neither can starve the other.
+    ``secret`` keys the initial sequence numbers. The ports of ``shell.tcp.ports`` are described in
+    docs/tcp.md; ``role``, ``admit``, ``connect`` and ``clear`` exist only with ``role_connections``.
+    """
+
+    segments_in: Any
+    segments_out: Any
+    ticks: Signal
+    crowded: Signal
+    secret: Signal
+    management: Any
+    role: Any
+    admit: Any
+    connect: Any
+    connected: Signal
+    clear: Signal
+    clearing: Signal
+
+    def __init__(
+        self, connections: int = 8, role_connections: int = 0, role_banks: int = 0
+    ) -> None:
+        if connections < _LEAST_CONNECTIONS:
+            raise NacreError(
+                f"connections must be at least {_LEAST_CONNECTIONS}, not {connections}"
+            )
+        if not 0 <= role_connections <= MAX_CONNECTIONS - connections:
+            raise NacreError(
+                f"TCP holds {MAX_CONNECTIONS} connections, not {connections} and {role_connections}"
+            )
+        self.shares = (Share(1), Share(role_banks)) if role_connections else (Share(1),)
+        self.program = _program(connections, role_connections, self.shares)
+        rom_blocks = -(-self.program.words // _ROM_BLOCK_WORDS)
+        #: The pool, the program and its data.
+        self.block_rams = sum(share.banks for share in self.shares) + rom_blocks + 1
+        for_role = {
+            "role": Out(CHANNEL),
+            "admit": Out(ADMIT),
+            "connect": In(stream.Signature(ENDPOINTS)),
+            "connected": Out(CONNECTION_BITS),
+            "clear": In(1),
+            "clearing": Out(1),
+        }
+        super().__init__(
+            {
+                "segments_in": In(packet_stream()),
+                "segments_out": Out(packet_stream()),
+                "ticks": In(TICK_BITS),
+                "crowded": In(1),
+                "secret": In(64),
+                "management": Out(CHANNEL),
+                **(for_role if role_connections else {}),
+            }
+        )
+
+    def attach(self, m: Module, stack: Any) -> None:
+        """Joins the engine to a ``Stack(tcp=True)``. The caller adds both to ``m``."""
+        wiring.connect(m, stack.segments_in, self.segments_in)
+        wiring.connect(m, self.segments_out, stack.segments_out)
+        m.d.comb += [self.ticks.eq(stack.ticks), self.crowded.eq(stack.events.overflow)]
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.submodules.sequencer = core = Sequencer(self.program)
+        m.submodules.inlet = inlet = Inlet()
+        m.submodules.outlet = outlet = Outlet()
+        wiring.connect(m, wiring.flipped(self.segments_in), inlet.i)
+        wiring.connect(m, inlet.header, core.header)
+        wiring.connect(m, inlet.option, core.option)
+        wiring.connect(m, outlet.o, wiring.flipped(self.segments_out))
+
+        channels = [Channel(share, user == ROLE) for user, share in enumerate(self.shares)]
+        for user, (channel, name) in enumerate(zip(channels, ("management", "role"), strict=False)):
+            m.submodules[name] = channel
+            wiring.connect(m, channel.user, wiring.flipped(getattr(self, name)))
+            report, fetched = (
+                (core.role_report, core.role_fetched) if user else (core.report, core.fetched)
+            )
+            m.d.comb += [
+                channel.arrival.eq(inlet.arrivals[user]),
+                channel.reading.eq(outlet.reading[user]),
+                channel.read_address.eq(outlet.read_address),
+                outlet.read_data[user].eq(channel.read_data),
+                channel.writer.ticket.eq(core.ticket),
+                channel.writer.offer.eq(core.ticket_written & (TICKET(core.ticket).role == user)),
+                *forward(channel.writer.report, report),
+                fetched.eq(channel.fetched),
+            ]
+
+        def of_each(flag: Any) -> Any:
+            return Cat(*map(flag, channels), Const(0))[:2]
+
+        calls, role_detail = self._serve_role(m, core, inlet, channels[ROLE:])
+        reported, hungry = (
+            of_each(lambda c: c.writer.report.valid),
+            of_each(lambda c: c.writer.hungry),
+        )
+        overflow, sending = of_each(lambda c: c.overflow).any(), ~outlet.vacant | outlet.copying
+        m.d.comb += [
+            core.status.eq(Cat(inlet.header.valid, outlet.vacant, reported, hungry, calls)),
+            core.detail.eq(Cat(overflow, inlet.blank, sending, role_detail)),
+            core.now.eq(self.ticks << 32 - TICK_BITS),
+            Cat(core.key_0, core.key_1).eq(self.secret),
+            inlet.verdict.eq(core.verdict),
+            inlet.judged.eq(core.verdict_written),
+            inlet.knock.eq(core.knock),
+            inlet.crowded.eq(self.crowded),
+            outlet.word.eq(core.word),
+            outlet.written.eq(core.word_written),
+            outlet.start.eq(core.start),
+            outlet.final.eq(core.final),
+            outlet.send.eq(core.send),
+        ]
+        return m
+
+    def _serve_role(self, m: Module, core: Any, inlet: Inlet, role: list[Channel]) -> Any:
+        """Admits, connects and clears. Returns the role's bits of ``status`` and of ``detail``."""
+        if not role:
+            return Const(0), Const(0)
+        admit, granted, idle, calls = self.admit, Signal(), Signal(), Signal()
+        with m.If(admit.valid):
+            m.d.sync += [admit.valid.eq(~admit.ready), granted.eq(admit.granted & ~self.clearing)]
+        with m.Else():
+            m.d.sync += admit.valid.eq(core.ask)
+        m.d.sync += [
+            self.clearing.eq(self.clear | self.clearing & ~core.cleared),
+            idle.eq(role[0].idle & ~inlet.decided),
+        ]
+        m.d.comb += [
+            calls.eq(self.clearing | self.connect.valid),
+            role[0].clear.eq(self.clearing),
+            Cat(admit.peer, admit.port, admit.peer_port).eq(Cat(core.peer, core.ports)),
+            admit.connection.eq(core.number),
+            Cat(core.wanted_peer, core.wanted_ports).eq(self.connect.payload),
+            self.connect.ready.eq(core.connected),
+            self.connected.eq(core.number),
+        ]
+        return calls, Cat(self.clearing, idle, admit.valid, granted)

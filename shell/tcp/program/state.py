@@ -1,0 +1,161 @@
+"""What the program remembers, and its ports to the pipelines."""
+
+from hw.sequencer import Array, Input, InStream, Output, Ports, Records, Strobe, Variables
+from shell.tcp.inlet import VERDICT
+from shell.tcp.pages import ADDRESS_BITS, OFFSET_BITS, REPORT, TICKET
+from shell.tcp.ports import CONNECTION_BITS
+from shell.tcp.sizing import Share
+
+#: ``now`` has the ticks in its upper half, so that times wrap as words do.
+TICK = 1 << 16
+MANAGEMENT, ROLE, NOBODY = range(3)
+
+#: The bits of ``status``. The role's report and hunger are each one above management's.
+SEGMENT, VACANT, REPORTED, HUNGRY, ROLE_CALLS = 0x01, 0x02, 0x04, 0x10, 0x40
+#: The bits of ``detail``.
+OVERFLOW, BLANK, SENDING, CLEARING, ROLE_IDLE, ASKING, GRANTED = (1 << n for n in range(7))
+
+#: RFC 9293's states from ESTABLISHED to LAST-ACK are OPEN, with ``finishing`` and ``finished``.
+CLOSED, TIME_WAIT, SYN_SENT, SYN_RECEIVED, OPEN = range(5)
+#: An acknowledgment is due at once when ``owed`` has reached this.
+OWED_NOW = 2
+QUEUE_LENGTH = 16
+
+
+class Io(Ports):
+    status = Input(7)
+    detail = Input(7)
+    now = Input(32)
+    key_0 = Input(32)
+    key_1 = Input(32)
+
+    header = InStream(32)
+    option = InStream(8)
+    verdict = Output(VERDICT.size, strobe=True)
+    knock = Strobe()
+
+    word = Output(32, strobe=True)
+    start = Output(ADDRESS_BITS + 1)
+    final = Output(OFFSET_BITS)
+    send = Strobe()
+
+    ticket = Output(TICKET.size, strobe=True)
+    report = InStream(REPORT.size)
+    fetched = Input(OFFSET_BITS + 1)
+    role_report = InStream(REPORT.size)
+    role_fetched = Input(OFFSET_BITS + 1)
+
+    peer = Output(32)
+    ports = Output(32)
+    number = Output(CONNECTION_BITS)
+    ask = Strobe()
+    wanted_peer = Input(32)
+    wanted_ports = Input(32)
+    connected = Strobe()
+    cleared = Strobe()
+
+
+class Connection(Variables):
+    """A transmission control block. ``ports`` has the peer's in its upper half."""
+
+    state: int = CLOSED
+    role: int = MANAGEMENT
+    peer: int = 0
+    ports: int = 0
+    #: SND.UNA; SND.NXT, which goes back for a retransmission; its high mark; and the queue's end.
+    unacknowledged: int = 0
+    next: int = 0
+    highest: int = 0
+    end: int = 0
+    window: int = 0
+    mss: int = 0
+    #: The pages that hold ``unacknowledged``, ``next`` and ``end``, or 0.
+    first: int = 0
+    cursor: int = 0
+    last: int = 0
+    cwnd: int = 0
+    ssthresh: int = 0
+    credit: int = 0
+    duplicates: int = 0
+    recover: int = 0
+    #: RCV.NXT; the segments not yet acknowledged; and the window beyond the ring.
+    expected: int = 0
+    owed: int = 0
+    lead: int = 0
+    #: The bits below.
+    flags: int = 0
+    #: What the user has yet to be told, as the flags of a tag.
+    events: int = 0
+    #: When it last made progress, when its timer runs out, and for how long that was set.
+    heard: int = 0
+    deadline: int = 0
+    interval: int = 0
+
+
+#: The user has it, or has given it back; we, or the peer, have no more to send; its window was
+#: announced as 0; it waits in the queue for the outlet.
+OWNED, RELEASED, FINISHING, PEER_FINISHED, SHUT, QUEUED = (1 << n for n in range(6))
+
+
+class Page(Variables):
+    next: int = 0
+    #: The sequence number and the address after its last byte.
+    stop: int = 0
+    end: int = 0
+
+
+class Segment(Variables):
+    """The header that is being judged."""
+
+    peer: int = 0
+    ports: int = 0
+    sequence: int = 0
+    acknowledgment: int = 0
+    flags: int = 0
+    window: int = 0
+    length: int = 0
+    mss: int = 0
+    verdict: int = 0
+
+
+class Turns(Variables):
+    """The two ends of the queue for the outlet, its last two pages, and the timers' round."""
+
+    put: int = 0
+    taken: int = 0
+    newest_page: int = 0
+    older_page: int = 0
+    visited: int = 0
+
+
+class Engine:
+    """All the program's memory. The role's connections come first, then management's.
+
+    Page 0 stands for none. The last record only ever addresses a reset.
+    """
+
+    def __init__(self, connections: int, role_connections: int, shares: list[Share]) -> None:
+        self.io = Io()
+        self.has_role = bool(role_connections)
+        self.first_managed = role_connections
+        self.count = role_connections + connections
+        self.connections = Records(Connection, self.count + 1)
+        self.stray = self.connections[self.count]
+        self.shares = shares
+        self.tickets = (0, *self._tickets(shares))
+        self.pages = Records(Page, len(self.tickets))
+        self.free_pages = Array(len(shares))
+        #: How far each ring will be filled once all verdicts have taken effect.
+        self.stored = Array(len(shares))
+        self.queue = Array(QUEUE_LENGTH)
+        self.turns = Turns()
+        self.segment = Segment()
+
+    @staticmethod
+    def _tickets(shares: list[Share]) -> list[int]:
+        fields = [
+            {"start": start, "role": user, "final": (start + share.page_bytes - 1) % 2**OFFSET_BITS}
+            for user, share in enumerate(shares)
+            for start in share.pages
+        ]
+        return [TICKET.const({**each, "page": n}).as_bits() for n, each in enumerate(fields, 1)]
