@@ -5,20 +5,27 @@ from benchmarks import unit
 from benchmarks.udp_echo import UdpEcho
 from boards.roles import find_board
 from roles.echo.gateware import Echo
-from shell.shell import Shell, buffer_sizes
+from shell.features import Features
+from shell.shell import Shell
 from shell.timers import CLOCK_MHZ
 
 BOARD = "colorlight"
 SEEDS = (1, 2, 3)
 
 
+def shell(udp: int = 1, tcp: int = 1, board: str = BOARD) -> Shell:
+    """The shell of the echo role."""
+    role = Echo(udp, tcp)
+    return Shell(role, Features.of(role, find_board(board).part), board=board, clock_mhz=CLOCK_MHZ)
+
+
 def measure() -> dict[str, float | str]:
     """Sizes, and each clock at the worst of ``SEEDS``."""
-    role = Echo()
-    sizes = buffer_sizes(role, find_board(BOARD).part)
     designs = {
         "MAC to UDP echo": UdpEcho(),
-        "whole shell": Shell(role, board=BOARD, clock_mhz=CLOCK_MHZ, **sizes),
+        "managed shell, jobs": shell(udp=0, tcp=0),
+        "managed shell, jobs and role TCP": shell(udp=0),
+        "managed shell, jobs, role TCP and UDP": shell(),
     }
     figures: dict[str, float | str] = {}
     for name, design in designs.items():

@@ -13,53 +13,46 @@ from amaranth.lib import io
 from boards.board import Board, Phy
 from boards.ecp5 import rgmii
 from boards.ecp5.clocks import GIGABIT_MHZ, Clocks
+from boards.ecp5.noise import Noise
+from boards.ecp5.temperature import Thermometer
 from boards.roles import FittedRole, find_board, fit_role
 from hw.errors import NacreError
 from hw.flow.design import Design
 from hw.flow.patch import Patch
 from hw.flow.target import Blueprint
 from hw.nodes import StoredNode
-from shell.record import PLACEHOLDER, Record, RecordRom
+from shell.features import Features
+from shell.manage.program import record_image
+from shell.record import Record
 from shell.role import Role
-from shell.shell import Shell, attach, buffer_sizes
+from shell.shell import Shell, attach
 
 MILLISECOND = GIGABIT_MHZ * 1000
 
 
 class Top(Elaboratable):
-    """A whole design, with placeholders for its record and pin delays."""
+    """A whole design, with placeholders for its pin delays, and for its record if it has none."""
 
-    def __init__(self, fitted: FittedRole, tick_cycles: int = MILLISECOND) -> None:
+    def __init__(
+        self, fitted: FittedRole, tick_cycles: int = MILLISECOND, record: Record | None = None
+    ) -> None:
+        self._record = record
         self._fitted = fitted
         self._tick_cycles = tick_cycles
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         board: Board = platform
-        role, clock_mhz = self._fitted.role, self._fitted.clock_mhz
         pins: Any = board.request(*board.phy.resource, dir="-")
 
         m.domains.sync = ClockDomain()
         m.domains.eth_rx = ClockDomain(reset_less=True)
         m.domains.role = ClockDomain(reset_less=True)
         m.submodules.phy = phy = rgmii.RgmiiPins(pins)
-        m.submodules.clocks = Clocks(clock_mhz, phy.rx_clk)
-        m.submodules.rom = rom = RecordRom()
-        shell = Shell(
-            role,
-            board=board.name,
-            clock_mhz=clock_mhz,
-            tick_cycles=self._tick_cycles,
-            **buffer_sizes(role, board.part),
+        m.submodules.clocks = Clocks(self._fitted.clock_mhz, phy.rx_clk)
+        shell = add_shell(
+            m, self._fitted, board, phy, tick_cycles=self._tick_cycles, record=self._record
         )
-        attach(m, shell, role)
-        m.d.comb += [
-            shell.record.eq(rom.record),
-            shell.rx_data.eq(phy.rx_data),
-            shell.rx_ctl.eq(phy.rx_ctl),
-            phy.tx_data.eq(shell.tx_data),
-            phy.tx_ctl.eq(shell.tx_ctl),
-        ]
 
         if board.phy.reset_ms is not None:
             m.submodules.phy_reset = _hold_reset(pins.rst, board.phy.reset_ms, shell.tick)
@@ -70,6 +63,26 @@ class Top(Elaboratable):
             )
             m.d.comb += led.o.eq(shell.led)
         return m
+
+
+def add_shell(m: Module, fitted: FittedRole, board: Board, phy: Any, **options: Any) -> Shell:
+    """Adds the role, and the managed shell between it and ``phy``. ``options`` are the shell's."""
+    role = fitted.role
+    features = Features.of(role, board.part)
+    shell = Shell(role, features, board=board.name, clock_mhz=fitted.clock_mhz, **options)
+    attach(m, shell, role)
+    m.submodules.thermometer = thermometer = Thermometer()
+    m.submodules.noise = noise = Noise()
+    m.d.comb += [
+        thermometer.tick.eq(shell.tick),
+        shell.temperature.eq(thermometer.o),
+        shell.noise.eq(noise.o),
+        shell.rx_data.eq(phy.rx_data),
+        shell.rx_ctl.eq(phy.rx_ctl),
+        phy.tx_data.eq(shell.tx_data),
+        phy.tx_ctl.eq(shell.tx_ctl),
+    ]
+    return shell
 
 
 def _hold_reset(port: Any, milliseconds: float, tick: Value) -> Module:
@@ -90,12 +103,13 @@ def make_blueprint(
     role: str | type[Role],
     parameters: Mapping[str, Any] | None = None,
     tick_cycles: int = MILLISECOND,
+    record: Record | None = None,
 ) -> Blueprint:
-    """The design of ``role`` on ``board``. A simulation may shorten the shell's tick."""
+    """The design of ``role`` on ``board``. A simulation may shorten the tick, and give a record."""
     board = type(find_board(board))()  # A platform gives out its pins only once.
     fitted = fit_role(role, board, parameters)
     try:
-        design = Design.elaborate(Top(fitted, tick_cycles), board, "role")
+        design = Design.elaborate(Top(fitted, tick_cycles, record), board, "role")
     except ResourceError as error:
         raise NacreError(f"{board.name}: {error}; see the board's phy and led") from error
     return Blueprint(
@@ -115,8 +129,9 @@ def patch_for(phy: Phy, node: StoredNode) -> Patch:
         netmask=IPv4Address(node.netmask),
         gateway=IPv4Address(node.gateway),
         key=bytes.fromhex(node.key),
+        secret=bytes.fromhex(node.secret),
     )
     rx_ns = phy.rx_delay_ns if node.rx_delay_ns is None else node.rx_delay_ns
     tx_ns = phy.tx_delay_ns if node.tx_delay_ns is None else node.tx_delay_ns
     taps = {rgmii.RX_MARK: rgmii.taps("RX", rx_ns), rgmii.TX_MARK: rgmii.taps("TX", tx_ns)}
-    return Patch(PLACEHOLDER, record.image(), taps)
+    return Patch(record_image(), record_image(record), taps)

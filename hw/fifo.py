@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
@@ -33,6 +33,7 @@ class Ring(wiring.Component):
     The writer reserves the bytes before ``head``, and may move it on while there is ``room``. With
     ``retain``, bytes also stay reserved from ``release`` on, and ``rewind`` sends them again.
     ``release`` takes ``RELEASE_LATENCY`` cycles, and is ignored while it is beyond ``committed``.
+    Without ``retain``, any number of whole banks will do as a size.
     Latency 5 from ``committed``, or 6 with several banks; one byte a cycle, with no gaps.
     """
 
@@ -47,8 +48,11 @@ class Ring(wiring.Component):
     o: Any
 
     def __init__(self, size: int, *, retain: bool = False) -> None:
-        if size < 2 * MARGIN_BYTES or size.bit_count() != 1:
-            raise ValueError(f"size must be a power of two from {2 * MARGIN_BYTES}, not {size}")
+        if size < 2 * MARGIN_BYTES or (size.bit_count() != 1 and (retain or size % BANK_BYTES)):
+            banks = "" if retain else f" or a multiple of {BANK_BYTES}"
+            raise ValueError(
+                f"size must be a power of two from {2 * MARGIN_BYTES}{banks}, not {size}"
+            )
         self.size, self.retain = size, retain
         pointer = In(range(size))
         super().__init__(
@@ -85,7 +89,7 @@ class Ring(wiring.Component):
 
         half_full = registered(m, (asked - taken)[_QUEUE_BITS - 1], "half_full")
         with m.If((fetch != self.committed) & ~half_full):
-            m.d.sync += fetch.eq(fetch + 1)
+            m.d.sync += fetch.eq(self.after(fetch))
             if self.retain:
                 m.d.sync += asked.eq(asked + 1)
         with m.If(self.o.ready | ~self.o.valid):
@@ -104,6 +108,15 @@ class Ring(wiring.Component):
         m.d.sync += self.room.eq(~full)
         return m
 
+    def after(self, position: Value) -> Value:
+        """The next position round the ring."""
+        if self.size.bit_count() == 1:
+            return position + 1
+        bits = exact_log2(BANK_BYTES)
+        offset, bank = position[:bits] + 1, position[bits:]
+        following = one_hot_mux((bank == n, n + 1) for n in range(self.size // BANK_BYTES - 1))
+        return Cat(offset[:bits], Mux(offset[bits], following, bank))
+
     def _kept(self, m: Module) -> Signal:
         """Follows ``release``, but never beyond the committed bytes: a rewind would send junk."""
         kept = Signal.like(self.release, name="kept")
@@ -117,8 +130,11 @@ class Ring(wiring.Component):
         return kept
 
     def _nearly_full(self, m: Module, tail: Value) -> Value:
-        used = (self.head - tail)[exact_log2(MARGIN_BYTES) : len(tail)]
-        return registered(m, used, "used").all()
+        lead = (self.head - tail)[exact_log2(MARGIN_BYTES) :]
+        if self.size.bit_count() == 1:
+            return registered(m, lead[:-1], "used").all()
+        lead = registered(m, lead, "lead")
+        return lead.all() | (lead == self.size // MARGIN_BYTES - 1)
 
     def _banks(self, m: Module, address: Value) -> tuple[Value, int]:
         """The word at ``address``, and how many cycles it takes."""
@@ -177,7 +193,7 @@ class PacketFifo(wiring.Component):
         with m.If(self.discard):
             m.d.sync += ring.head.eq(ring.committed)
         with m.Elif(moves(self.i)):
-            m.d.sync += ring.head.eq(ring.head + 1)
+            m.d.sync += ring.head.eq(ring.after(ring.head))
         with m.If(self.commit):
             m.d.sync += ring.committed.eq(ring.head)
         return m

@@ -27,6 +27,14 @@ def ends(port: Any) -> Value:
     return moves(port) & port.p.last
 
 
+def mid_packet(m: Module, port: Any) -> Value:
+    """Whether a packet's first byte has been handed over, and its final one has not."""
+    inside = Signal(name="mid_packet", src_loc_at=1)
+    with m.If(moves(port)):
+        m.d.sync += inside.eq(~port.p.last)
+    return inside
+
+
 def forward(source: Any, sink: Any) -> list[Any]:
     """The statements that join two streams. Unlike ``connect``, they may stand in a condition."""
     return [

@@ -6,7 +6,7 @@ from enum import IntFlag
 
 from hw.format import Field, Format
 
-VERSION = 1
+VERSION = 2
 PORT = 20035
 #: The largest UDP payload that needs no IP fragments.
 DATAGRAM_BYTES = 1472
@@ -87,6 +87,10 @@ COUNTERS = Format(
     Field("bad_version", 4, "dropped: another version of the protocol, or too short a header"),
     Field("bad_key", 4, "dropped: a wrong key"),
     Field("refused", 4, "dropped: out of order, repeated, past the credit, or not the owner's"),
+    Field("not_member", 4, "dropped: for a role's port, and not from a member of its table"),
+    Field("role_full", 4, "dropped: a member's datagram that the role had no room for"),
+    Field("no_route", 4, "not sent: the role named a node that is not in its table"),
+    Field("role_faults", 4, "times that the role was cut off"),
 )
 
 
@@ -104,6 +108,8 @@ class Description:
     request_bytes: int
     reply_bytes: int
     boundary: int
+    #: How many registers the role has.
+    registers: int = 0
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self), separators=(",", ":")).encode()

@@ -13,10 +13,9 @@ from amaranth.lib.wiring import In, Out
 from boards.board import Board
 from boards.ecp5.rgmii import RgmiiPins
 from boards.roles import FittedRole
+from boards.top import add_shell
 from hw.cache import cached, content_key
 from shell.record import RECORD
-from shell.role import Role
-from shell.shell import Shell, attach, buffer_sizes
 from sim.cells import PINS
 from sim.sources import source_key
 from sim.verilate import verilate
@@ -26,30 +25,6 @@ from sim.verilog import to_rtlil, verilog_file
 TICK_CYCLES = 2048
 _RESET_CYCLES = 15
 _CLOCK_LOOP = Path(__file__).with_name("clock_loop.cpp")
-
-
-class _Watched(wiring.Component):
-    """A role, with a flag that is up while it can get on with something. It changes nothing."""
-
-    working: Signal
-
-    def __init__(self, role: Role) -> None:
-        super().__init__({"working": Out(1)})
-        self._role: Any = role
-        self.request, self.reply = role.request, role.reply
-
-    def elaborate(self, platform: Platform | None) -> Module:
-        m = Module()
-        m.submodules.role = self._role
-        request, reply = self.request, self.reply
-        asked, answered = (end.valid & end.ready & end.p.last for end in (request, reply))
-        owed = Signal(32)
-        blocked = reply.valid & ~reply.ready
-        m.d.sync += [
-            owed.eq(owed + asked - answered),
-            self.working.eq((owed.any() | request.valid | reply.valid) & ~blocked),
-        ]
-        return m
 
 
 class _Top(wiring.Component):
@@ -62,12 +37,14 @@ class _Top(wiring.Component):
     rx_ctl: Signal
     tx_data: Signal
     tx_ctl: Signal
+    hurry: Signal
     working: Signal
 
     def __init__(self, fitted: FittedRole, board: Board) -> None:
         self._fitted = fitted
         self._board = board
         inputs = {"clk": 1, "role_clk": 1, "record": 8 * RECORD.size, "rx_data": 4, "rx_ctl": 1}
+        inputs |= {"hurry": 1}
         outputs = {"tx_data": Out(4), "tx_ctl": Out(1), "working": Out(1)}
         super().__init__({name: In(width) for name, width in inputs.items()} | outputs)
 
@@ -96,27 +73,14 @@ class _Top(wiring.Component):
                     io.SimulationPort(direction, width, name=f"{side}_{kind}"),
                 )
         m.submodules.phy = phy = RgmiiPins(pins)
-        role, board = self._fitted.role, self._board
-        shell = Shell(
-            role,
-            board=board.name,
-            clock_mhz=self._fitted.clock_mhz,
-            tick_cycles=TICK_CYCLES,
-            **buffer_sizes(role, board.part),
-        )
-        watched: Any = _Watched(role)
-        attach(m, shell, watched)
+        shell = add_shell(m, self._fitted, self._board, phy, tick_cycles=TICK_CYCLES, loaded=True)
+        m.d.sync += [shell.hurry.eq(self.hurry), self.working.eq(shell.active)]
         m.d.comb += [
             pins.rx_data.i.eq(self.rx_data),
             pins.rx_ctl.i.eq(self.rx_ctl),
-            shell.rx_data.eq(phy.rx_data),
-            shell.rx_ctl.eq(phy.rx_ctl),
             shell.record.eq(record),
-            phy.tx_data.eq(shell.tx_data),
-            phy.tx_ctl.eq(shell.tx_ctl),
             self.tx_data.eq(pins.tx_data.o),
             self.tx_ctl.eq(pins.tx_ctl.o),
-            self.working.eq(watched.working),
         ]
         return m
 

@@ -9,23 +9,26 @@ from amaranth.lib.wiring import In, Out
 
 from hw.headers import Builder
 from hw.stream import ends, moves, packet_stream
-from shell.protocol import PAYLOAD_BYTES, TAG
+from shell.protocol import MAX_REPLY_BYTES, PAYLOAD_BYTES, TAG
 
 
 class Fragmenter(wiring.Component):
     """Makes packets of at most ``PAYLOAD_BYTES`` of a reply, each followed by its tag.
 
     ``finished`` pulses after each packet. ``replies`` counts whole replies, a cycle later still.
+    ``endless`` pulses when a reply goes on after ``max_fragments``.
     Latency 0; one byte a cycle, and 4 idle cycles for each packet.
     """
 
     i: Any
     o: Any
     finished: Signal
+    endless: Signal
     replies: Signal
 
-    def __init__(self) -> None:
-        ports = {"i": In(packet_stream()), "o": Out(packet_stream())}
+    def __init__(self, max_fragments: int = MAX_REPLY_BYTES // PAYLOAD_BYTES) -> None:
+        self.max_fragments = max_fragments
+        ports = {"i": In(packet_stream()), "o": Out(packet_stream()), "endless": Out(1)}
         super().__init__({**ports, "finished": Out(1), "replies": Out(TAG.layout["message"].width)})
 
     def elaborate(self, platform: Platform | None) -> Module:
@@ -47,6 +50,7 @@ class Fragmenter(wiring.Component):
             tag.o.ready.eq(self.o.ready),
         ]
         m.d.sync += [tag.i.valid.eq(0), self.finished.eq(ends(tag.o))]
+        m.d.sync += self.endless.eq(self.finished & ~whole & (fragment == self.max_fragments - 1))
         with m.If(moves(self.i)):
             m.d.sync += [length.eq(length + 1), one_left.eq(length == PAYLOAD_BYTES - 2)]
             m.d.sync += whole.eq(self.i.p.last)

@@ -27,7 +27,8 @@ class Intake(wiring.Component):
 
     Payloads go to ``o`` without waiting, and are followed by ``taken`` or ``discard``. To open or
     close a session it holds ``stop`` until ``stopped``, and then pulses ``restart``; ``session``
-    changes with that pulse. A datagram takes 8 cycles more than its bytes.
+    changes with that pulse. ``evict`` closes the session in the same way, and ``evicted`` then
+    pulses with ``restart``. A datagram takes 8 cycles more than its bytes.
     """
 
     key: Signal
@@ -42,6 +43,8 @@ class Intake(wiring.Component):
     stop: Signal
     stopped: Signal
     restart: Signal
+    evict: Signal
+    evicted: Signal
 
     def __init__(self) -> None:
         super().__init__(
@@ -52,7 +55,8 @@ class Intake(wiring.Component):
                 "question": Out(stream.Signature(QUESTION)),
                 "session": Out(SESSION),
                 "events": Out(EVENTS),
-                "stopped": In(1),
+                **dict.fromkeys(("stopped", "evict"), In(1)),
+                "evicted": Out(1),
                 **dict.fromkeys(("taken", "discard", "replay", "stop", "restart"), Out(1)),
             }
         )
@@ -106,12 +110,21 @@ class Intake(wiring.Component):
                 session.release.eq(header.release),
             ]
         with m.If(self.restart):
-            m.d.sync += [
-                session.open.eq(has(Command.OPEN)),
-                session.peer.eq(peer),
-                session.release.eq(0),
-            ]
-            m.d.sync += session.owner.eq(Mux(has(Command.OPEN), header.client, 0))
+            opening = has(Command.OPEN) & ~self.evicted
+            m.d.sync += [session.open.eq(opening), session.release.eq(0)]
+            m.d.sync += session.owner.eq(Mux(opening, header.client, 0))
+            with m.If(~self.evicted):
+                m.d.sync += session.peer.eq(peer)
+
+        # An eviction falls between two datagrams, since one that waits to be refused needs the
+        # outlet to run.
+        between = ~parser.valid & ~self.evicted
+        halting = registered(m, self.evict & between, "halting")
+        changing = Signal()
+        m.d.comb += self.stop.eq(changing | halting)
+        m.d.sync += self.evicted.eq(0)
+        with m.If(halting & self.stopped & between):
+            m.d.sync += [self.evicted.eq(1), self.restart.eq(1)]
 
         with m.FSM():
             with m.State("header"), m.If(check.parsed):
@@ -125,7 +138,7 @@ class Intake(wiring.Component):
                 with m.Elif(~check.acceptable):
                     m.next = "answer"
                 with m.Elif(has(Command.OPEN) | has(Command.CLOSE)):
-                    m.d.sync += self.stop.eq(1)
+                    m.d.sync += changing.eq(1)
                     m.next = "restart"
                 with m.Else():
                     m.d.sync += copying.eq(1)
@@ -146,5 +159,5 @@ class Intake(wiring.Component):
                 m.d.sync += self.events.refused.eq(~has(Command.QUERY))
                 m.next = "header"
         with m.If(self.restart):
-            m.d.sync += self.stop.eq(0)
+            m.d.sync += changing.eq(0)
         return m

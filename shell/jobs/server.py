@@ -21,7 +21,8 @@ class JobServer(wiring.Component):
     ``received`` and ``send`` carry UDP datagrams in envelopes. ``restart`` pulses when a session
     opens or closes; from the next cycle, ``reply`` must offer nothing of the old one. The body of a
     report comes from ``report`` after ``start_report``. With ``replay``, replies are kept until
-    the client releases them.
+    the client releases them. ``evict`` closes the session unasked, and tells its owner; ``evicted``
+    then pulses in place of ``restart``. ``endless`` tells of a reply too long to be numbered.
     """
 
     key: Signal
@@ -32,6 +33,9 @@ class JobServer(wiring.Component):
     report: Any
     events: Any
     restart: Signal
+    evict: Signal
+    evicted: Signal
+    endless: Signal
     start_report: Signal
 
     def __init__(self, request_bytes: int, reply_bytes: int, *, replay: bool) -> None:
@@ -41,7 +45,8 @@ class JobServer(wiring.Component):
                 "key": In(128),
                 **dict.fromkeys(("received", "reply", "report"), In(packet_stream())),
                 **dict.fromkeys(("send", "request"), Out(packet_stream())),
-                **dict.fromkeys(("restart", "start_report"), Out(1)),
+                **dict.fromkeys(("restart", "evicted", "endless", "start_report"), Out(1)),
+                "evict": In(1),
                 "events": Out(EVENTS),
             }
         )
@@ -93,11 +98,14 @@ class JobServer(wiring.Component):
             outlet.progress.consumed.eq(consumed),
             outlet.progress.elapsed.eq(elapsed),
             outlet.progress.replies.eq(fragmenter.replies),
-            outlet.news.eq(intake.taken | consuming),
+            outlet.news.eq(intake.taken | consuming | intake.evicted & intake.session.open),
             outlet.queued.eq(fragmenter.finished),
             outlet.replay.eq(released.replay),
             outlet.stop.eq(intake.stop),
-            self.restart.eq(intake.restart),
+            intake.evict.eq(self.evict),
+            self.restart.eq(intake.restart & ~intake.evicted),
+            self.evicted.eq(intake.evicted),
+            self.endless.eq(fragmenter.endless),
             self.start_report.eq(outlet.start_report),
             self.events.eq(intake.events),
         ]

@@ -50,6 +50,27 @@ async def it_takes_its_capacity_and_sends_it_without_a_gap(dut):
 
 
 @cocotb.test()
+async def it_fills_up_without_loss_wherever_it_wraps(dut):
+    bench = await Bench.start(dut)
+    source, size = bench.source("i"), bench.parameters["size"]
+    sink = None
+    for length in (size - MARGIN_BYTES, 2100):
+        await put(bench, source, packet := random.randbytes(length))
+        if sink is None:
+            source.send_packet(more := random.randbytes(200))
+            await bench.cycles(300)
+            assert not bench["i.ready"]
+            sink = bench.sink("o")
+            assert await sink.receive_packet() == packet
+            await pulse(bench, "commit")
+            packet = more
+        assert await sink.receive_packet() == packet
+    source.send_packet(bytes(size))
+    await bench.cycles(size)
+    assert 0 <= len(source.transfers) - (2 * (size - MARGIN_BYTES) + 2300) < MARGIN_BYTES
+
+
+@cocotb.test()
 @cocotb.parametrize(**PACES)
 async def a_rewind_resends_from_the_release(dut, gaps, stalls):
     bench = await Bench.start(dut)
@@ -90,12 +111,20 @@ PLAIN = ["only_committed_packets_come_out", "it_takes_its_capacity_and_sends_it_
 RETAINING = ["a_rewind_resends_from_the_release", "what_is_not_released_is_not_overwritten"]
 
 
-@pytest.mark.parametrize(("size", "tests"), [(256, PLAIN), (8192, PLAIN[1:]), (256, RETAINING)])
+@pytest.mark.parametrize(
+    ("size", "tests"),
+    [
+        (256, PLAIN),
+        (8192, PLAIN[1:]),
+        (6144, ["it_fills_up_without_loss_wherever_it_wraps"]),
+        (256, RETAINING),
+    ],
+)
 def test_packet_fifo(size, tests):
     fifo = PacketFifo(size, retain=tests is RETAINING)
     run_bench(fifo, __file__, tests=tests, parameters={"size": size})
 
 
-def test_size_is_a_power_of_two():
+def test_size_is_a_power_of_two_or_whole_banks():
     with pytest.raises(ValueError, match="not 3000"):
         PacketFifo(3000)

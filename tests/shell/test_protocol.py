@@ -5,11 +5,13 @@ import pytest
 from shell import protocol
 from shell.net.formats import ENVELOPE
 from shell.record import RECORD
+from shell.routing.formats import DATAGRAM, SEGMENT
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLES = {
     "protocol.md": [protocol.REQUEST, protocol.STATUS, protocol.TAG, protocol.REFUSAL],
     "shell.md": [protocol.COUNTERS, RECORD, ENVELOPE],
+    "roles.md": [DATAGRAM, SEGMENT],
 }
 
 
@@ -20,7 +22,7 @@ def test_the_docs_hold_the_declared_formats(page):
         assert declared.table() in text
 
 
-def test_version_1_keeps_its_bytes():
+def test_version_2_keeps_its_bytes():
     request = protocol.REQUEST.pack(
         version=1, key=b"k" * 16, client=2, sequence=3, release=4, flags=5
     )
@@ -28,4 +30,4 @@ def test_version_1_keeps_its_bytes():
     status = bytes.fromhex("00000001 00000002 00000003 00000004 0005 06 07")
     names = ["owner", "expected", "consumed", "elapsed", "replies", "flags", "version"]
     assert protocol.STATUS.unpack(status) == {name: n + 1 for n, name in enumerate(names)}
-    assert (protocol.VERSION, protocol.PORT, protocol.PAYLOAD_BYTES) == (1, 20035, 1444)
+    assert (protocol.VERSION, protocol.PORT, protocol.PAYLOAD_BYTES) == (2, 20035, 1444)

@@ -1,7 +1,6 @@
-"""The whole shell from its pins: the job protocol, a datagram at a time."""
+"""A shell with no management, from its pins: the job protocol, a datagram at a time."""
 
 import random
-from ipaddress import IPv4Address
 from itertools import accumulate
 
 import cocotb
@@ -15,9 +14,9 @@ from scapy.layers.l2 import Ether
 from hw.errors import NacreError
 from hw.stream import moves
 from shell import protocol
+from shell.features import Features
 from shell.net.stack import RGMII, join_rgmii
 from shell.protocol import PAYLOAD_BYTES, REFUSAL, REQUEST, STATUS, TAG, Answer, Command
-from shell.record import RECORD, Record
 from shell.role import Role
 from shell.shell import Shell, attach
 from sim.bench import Bench, run_bench
@@ -41,6 +40,7 @@ class Summing(Role):
         m = Module()
         total = Signal(8)
         m.d.comb += [
+            self.busy.eq(self.hold),
             self.reply.p.data.eq(total + self.request.p.data),
             self.reply.p.last.eq(self.request.p.last),
             self.reply.valid.eq(self.request.valid & ~self.hold),
@@ -60,16 +60,17 @@ class Rerunnable(Summing):
 class Node(wiring.Component):
     def __init__(self, role):
         self.role = role
-        super().__init__({**RGMII, "record": In(8 * RECORD.size), "hold": In(1), "led": Out(1)})
+        super().__init__({**RGMII, "hold": In(1), "led": Out(1)})
 
     def elaborate(self, platform):
         m = Module()
-        sizes = {"request_bytes": BUFFER_BYTES, "reply_bytes": BUFFER_BYTES}
-        shell = Shell(self.role, board="bench", clock_mhz=187.5, tick_cycles=2, **sizes)
+        features = Features(management=False, request_bytes=BUFFER_BYTES, reply_bytes=BUFFER_BYTES)
+        shell = Shell(self.role, features, board="bench", clock_mhz=187.5, tick_cycles=2)
         attach(m, shell, self.role)
         m.d.comb += join_rgmii(self, shell)
         m.d.comb += [
-            shell.record.eq(self.record),
+            *(shell.addresses[name].eq(value) for name, value in peer.ADDRESSES.items()),
+            shell.key.eq(int.from_bytes(KEY)),
             self.role.hold.eq(self.hold),
             self.led.eq(shell.led),
         ]
@@ -162,10 +163,6 @@ class Client:
 
 async def start(dut):
     bench = await Bench.start(dut)
-    addresses = (IPv4Address(peer.ADDRESSES[name]) for name in ("ip", "netmask", "gateway"))
-    bench["record"] = int.from_bytes(
-        Record(peer.ADDRESSES["mac"].to_bytes(6), *addresses, KEY).pack()
-    )
     wire = peer.Wire(bench)
     await bench.cycles(20)
     await wire.introduce()
@@ -180,7 +177,7 @@ async def the_board_describes_itself(dut):
     credit, stateless = BUFFER_BYTES - 64, client.wire.bench.parameters["stateless"]
     parameters = {"width": 3, "text": 'é"\\'}
     assert description == protocol.Description(
-        "bench", "summing", parameters, 187.5, stateless, credit, credit, 1
+        "bench", "summing", parameters, 187.5, stateless, credit, credit, 2
     )
 
 
@@ -211,7 +208,7 @@ async def strangers_are_dropped_in_silence_and_counted(dut):
     wire, good = client.wire, bytes(client.datagram(b"abc", Command.LAST)[UDP].payload)
     wire.send(*(client.datagram(b"abc", Command.LAST, key=key) for key in keys))
     wire.send(client.datagram(flags=Command.QUERY, key=bytes(16)))
-    wire.send(client.datagram(b"abc", Command.LAST, version=2))
+    wire.send(client.datagram(b"abc", Command.LAST, version=protocol.VERSION - 1))
     wire.send(*(peer.udp(good[:n], dport=protocol.PORT) for n in (0, 1, REQUEST.size - 1)))
     wire.send(peer.udp(good, dport=protocol.PORT + 1), peer.udp(dport=protocol.PORT ^ 0x8000))
     wire.send(peer.udp(good, dport=protocol.PORT, chksum=1), peer.udp(good, dst="192.168.77.3"))
@@ -425,8 +422,6 @@ def test_a_role_that_may_be_run_again():
     bench(Rerunnable, EITHER + STATELESS_ONLY)
 
 
-def test_bad_parameters_are_named():
-    with pytest.raises(NacreError, match=r"request_bytes must be one of .* not 3000"):
-        Shell(Summing(), board="b", clock_mhz=100, request_bytes=3000)
+def test_a_description_too_long_to_report_is_refused():
     with pytest.raises(NacreError, match="can report at most"):
-        Shell(Summing(text="x" * 1400), board="b", clock_mhz=100)
+        Shell(Summing(text="x" * 1400), Features(), board="b", clock_mhz=100)

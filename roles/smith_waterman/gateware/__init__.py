@@ -15,8 +15,8 @@ from roles.smith_waterman.gateware import layouts, sizing
 from roles.smith_waterman.gateware.cluster import Cluster
 from roles.smith_waterman.gateware.collector import Collector
 from roles.smith_waterman.gateware.distributor import Distributor
+from shell.features import most_block_rams
 from shell.role import Role
-from shell.shell import most_block_rams
 
 MAX_PES = 128
 

@@ -2,6 +2,7 @@ import random
 import struct
 
 import cocotb
+from cocotb.triggers import First, RisingEdge, Timer
 
 from shell.jobs.fragments import Fragmenter
 from sim.bench import Bench, run_bench
@@ -23,5 +24,15 @@ async def replies_are_cut_and_tagged(dut, gaps, stalls):
     assert bench["replies"] == len(replies)
 
 
+@cocotb.test()
+@cocotb.parametrize(extra=[0, 1])
+async def a_reply_too_long_to_be_numbered_is_noticed(dut, extra):
+    bench = await Bench.start(dut)
+    source, bench["o.ready"] = bench.source("i"), 1
+    source.send_packet(bytes(2 * 1444 + extra))
+    noticed = RisingEdge(bench.pin("endless"))
+    assert (await First(noticed, Timer(25, "us")) is noticed) == extra
+
+
 def test_fragmenter():
-    run_bench(Fragmenter(), __file__)
+    run_bench(Fragmenter(max_fragments=2), __file__)

@@ -3,6 +3,7 @@
 import random
 
 import cocotb
+from cocotb.triggers import RisingEdge, with_timeout
 
 from shell.jobs.server import JobServer
 from shell.net.formats import ENVELOPE
@@ -61,6 +62,29 @@ async def a_role_cannot_send_outside_a_session(dut):
     status = STATUS.unpack(await send.receive_packet(), -STATUS.size)
     assert (status["flags"], status["owner"], status["replies"]) == (0, 9, 0)
     await send.expect_nothing()
+
+
+@cocotb.test()
+@cocotb.parametrize(delay=range(0, 200, 23))
+async def an_eviction_amid_traffic_ends_the_session_and_tells_its_owner(dut, delay):
+    bench = await Bench.start(dut)
+    bench["key"] = int.from_bytes(KEY)
+    received, send = bench.source("received"), bench.sink("send")
+    received.send_packet(datagram(OWNER, 0, Command.OPEN))
+    for n in range(1, 5):
+        received.send_packet(datagram(OWNER, n, Command.LAST, bytes(30)))
+        received.send_packet(datagram(OTHER, 1000, Command.LAST))
+    await bench.cycles(60 + delay)
+    bench["evict"] = 1
+    await with_timeout(RisingEdge(bench.pin("evicted")), 2, "us")
+    await bench.cycles(1)
+    bench["evict"] = 0
+    await received.drain()
+    assert not bench["request.valid"]
+    status = None
+    while status is None or status["flags"]:
+        status = STATUS.unpack(packet := await send.receive_packet(), -STATUS.size)
+    assert packet.startswith(OWNER) and status["owner"] == 0
 
 
 @cocotb.test()

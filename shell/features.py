@@ -1,0 +1,73 @@
+"""What a shell is built from, and how it spends its block RAM."""
+
+from dataclasses import dataclass, replace
+
+from hw.errors import NacreError
+from hw.fifo import BANK_BYTES
+from hw.part import Part
+from shell.role import Role
+
+#: Credit and ``release`` count modulo 65,536, so a buffer may hold at most half that.
+MAX_BUFFER_BYTES = 32768
+#: A chip with this many block RAMs can spare buffers that fill the link at a LAN's round trip.
+_LARGE_PART_BRAM = 100
+#: The stack's two and the counters'; with management, also the two sequencers' and their pages.
+_PLAIN_BLOCKS, _MANAGED_BLOCKS = 3, 9
+
+
+def is_large(part: Part) -> bool:
+    """Whether the chip has block RAM to spare."""
+    return part.bram >= _LARGE_PART_BRAM
+
+
+def most_block_rams(part: Part) -> int:
+    """The block RAMs that a role has to leave for the shell."""
+    return 24 if is_large(part) else 12
+
+
+@dataclass(frozen=True)
+class Features:
+    """The parts of a shell, and the sizes of their buffers. Jobs are always served."""
+
+    #: HTTP, DHCP and discovery. Without it, the design supplies the addresses and key.
+    management: bool = True
+    udp: bool = False
+    #: Block RAMs for the role's TCP connections; with 0 it has none.
+    tcp_banks: int = 0
+    request_bytes: int = BANK_BYTES
+    reply_bytes: int = BANK_BYTES
+
+    def __post_init__(self) -> None:
+        if (self.udp or self.tcp_banks) and not self.management:
+            raise NacreError("a role's UDP and TCP need management, which sets the routing table")
+        sizes = range(BANK_BYTES, MAX_BUFFER_BYTES + 1, BANK_BYTES)
+        if self.request_bytes not in sizes:
+            raise NacreError(
+                f"request_bytes must be a multiple of {BANK_BYTES} up to {MAX_BUFFER_BYTES}, "
+                f"not {self.request_bytes}"
+            )
+        if self.reply_bytes not in sizes or self.reply_bytes.bit_count() != 1:
+            raise NacreError(
+                f"reply_bytes must be a power of two from {BANK_BYTES} to {MAX_BUFFER_BYTES}, "
+                f"not {self.reply_bytes}"
+            )
+
+    @property
+    def block_rams(self) -> int:
+        """All that the shell takes."""
+        fixed = _MANAGED_BLOCKS if self.management else _PLAIN_BLOCKS
+        jobs = (self.request_bytes + self.reply_bytes) // BANK_BYTES
+        return fixed + self.udp + self.tcp_banks + jobs
+
+    @classmethod
+    def of(cls, role: Role, part: Part, *, management: bool = True) -> "Features":
+        """What ``role`` asks for. The jobs' buffers get the rest of :func:`most_block_rams`."""
+        least = cls(management, role.udp, role.tcp * (12 if is_large(part) else 1))
+        banks = 2 + max(most_block_rams(part) - least.block_rams, 0)
+        # Only replies that are kept need room: about half, in a power of two.
+        reply_banks = 1 if role.stateless else 1 << ((banks + 1) // 2).bit_length() - 1
+        return replace(
+            least,
+            request_bytes=min((banks - reply_banks) * BANK_BYTES, MAX_BUFFER_BYTES),
+            reply_bytes=reply_banks * BANK_BYTES,
+        )
