@@ -29,8 +29,9 @@ class Counters(wiring.Component):
     packet on ``report``: the counts, big-endian, and then ``text``, filled up to whole words with
     spaces. It takes ``ROUND`` cycles a word. The counts outlast a reset.
 
-    With an ``appendix``, which is put in the RAM's last words and left out of reports, there is a
-    second reader: a pulse on ``look`` asks for the word at ``address``, which comes on ``found``.
+    Reports leave out ``private`` further counts, which come first, and an ``appendix``, which is
+    put in the RAM's last words. With an appendix there is a second reader: a pulse on ``look`` asks
+    for the word at ``address``, which comes on ``found``.
     """
 
     events: Signal
@@ -40,7 +41,11 @@ class Counters(wiring.Component):
     look: Signal
     found: Any
 
-    def __init__(self, count: int, text: bytes = b"", appendix: Sequence[int] = ()) -> None:
+    def __init__(
+        self, count: int, text: bytes = b"", *, private: int = 0, appendix: Sequence[int] = ()
+    ) -> None:
+        self._private = private
+        count += private
         if not 1 <= count <= MAX_COUNTERS:
             raise ValueError(f"count must be from 1 to {MAX_COUNTERS}, not {count}")
         size = _WORD.size
@@ -65,7 +70,7 @@ class Counters(wiring.Component):
         slot = Signal(range(ROUND))
         turn = Signal(ROUND, init=1)
         pending = Signal.like(self.events)
-        wanted = Signal(range(len(self._contents) + 1))
+        wanted = Signal(range(len(self._contents) + 1), init=self._private)
         reporting = Signal()
         due = Signal()
         m.d.sync += [slot.eq(slot + 1), turn.eq(turn.rotate_left(1))]
@@ -102,5 +107,5 @@ class Counters(wiring.Component):
         with m.If(ends(builder.o)):
             m.d.sync += [due.eq(~final), reporting.eq(~final)]
         with m.If(~reporting):
-            m.d.sync += [wanted.eq(0), reporting.eq(self.start), due.eq(self.start)]
+            m.d.sync += [wanted.eq(wanted.init), reporting.eq(self.start), due.eq(self.start)]
         return m

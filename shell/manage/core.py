@@ -1,0 +1,142 @@
+"""The management core: its sequencer and the counters, joined."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal, Value
+from amaranth.build import Platform
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.counters import Counters
+from hw.errors import NacreError
+from hw.pipeline import registered
+from hw.sequencer import Sequencer
+from hw.stream import forward, packet_stream
+from shell.manage import text
+from shell.manage.api import TEMPERATURE
+from shell.manage.calls import DESCRIPTION_START
+from shell.manage.ports import io
+from shell.manage.program import program, record_image
+from shell.manage.senses import NoisePool, Watcher
+from shell.net.formats import ADDRESSES
+from shell.net.mac import LINK
+from shell.protocol import COUNTERS
+from shell.record import RECORD, RECORD_WORDS, Record
+from shell.role import FAULTS
+from shell.tcp.ports import CHANNEL
+
+#: The program's ports that are the core's own too.
+_OUTPUTS = (
+    *("booted", "node_id", "role_start", "role_restart", "new_tenant"),
+    *("route_node", "route_address", "routing_open"),
+    *("register_address", "register_data", "register_write", "register_request"),
+)
+_INPUTS = ("register_done", "register_value")
+
+
+class Management(wiring.Component):
+    """Serves HTTP on ``channel`` and DHCP on the datagram streams. It takes four block RAMs.
+
+    ``counted``, ``start_report`` and ``report`` are those of the counters. ``key`` and
+    ``addresses`` come from the record, and are right once ``booted``. The record is in the
+    program's RAM; with ``loaded``, it is copied there from the port ``record`` after each reset.
+    """
+
+    def __init__(
+        self,
+        description: bytes,
+        registers: int = 0,
+        *,
+        record: Record | None = None,
+        loaded: bool = False,
+    ) -> None:
+        if len(description) > text.MAX_DESCRIPTION_BYTES:
+            raise NacreError(
+                f"the names and parameters of role and board take {len(description)} bytes; "
+                f"a board can report at most {text.MAX_DESCRIPTION_BYTES}"
+            )
+        if not description.startswith(DESCRIPTION_START):
+            raise ValueError(f"a description must start with {DESCRIPTION_START!r}")
+        self._description, self._registers, self._loaded = description, registers, loaded
+        self._image = record_image(record) if record and not loaded else None
+        super().__init__(
+            {
+                **dict.fromkeys(("tick", "noise", "start_report"), In(1)),
+                **dict.fromkeys(("conflict", "datagram_offered"), In(1)),
+                **dict.fromkeys(("active", "route_written"), Out(1)),
+                **{name: Out(getattr(io, name).width) for name in _OUTPUTS},
+                **{name: In(getattr(io, name).width) for name in _INPUTS},
+                "channel": In(CHANNEL),
+                "tcp_secret": Out(64),
+                "datagrams_in": In(packet_stream()),
+                "datagrams_out": Out(packet_stream()),
+                "counted": In(len(COUNTERS.fields)),
+                "report": Out(packet_stream()),
+                "link": In(LINK),
+                "temperature": In(TEMPERATURE),
+                "faults": In(FAULTS),
+                "key": Out(RECORD.layout["key"].width),
+                "addresses": Out(ADDRESSES),
+                **({"record": In(RECORD.layout)} if loaded else {}),
+            }
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        """Tells a type checker that the signature makes the members."""
+        raise AttributeError(f"the management core has no port {name!r}")
+
+    def elaborate(self, platform: Platform | None) -> Module:
+        m = Module()
+        m.submodules.core = core = Sequencer(program(loaded=self._loaded), image=self._image)
+        m.submodules.counters = counters = Counters(
+            len(COUNTERS.fields), self._description, private=1, appendix=text.WORDS
+        )
+        m.submodules.watcher = watcher = Watcher()
+        m.submodules.pool = pool = NoisePool()
+
+        with m.If(self.tick):
+            m.d.sync += core.now.eq(core.now + 1)
+        conflict = core.conflict
+        m.d.sync += conflict.valid.eq(self.conflict | conflict.valid & ~conflict.ready)
+        _shift_in(m, self.addresses.mac, core.mac, core.mac_written)
+        _shift_in(m, self.key, core.key, core.key_written)
+        _shift_in(m, self.tcp_secret, core.tcp_secret, core.tcp_secret_written)
+        if self._loaded:
+            words = Value.cast(self.record)
+            highest_first = Cat(words.word_select(n, 32) for n in reversed(range(RECORD_WORDS)))
+            m.d.comb += core.record_word.eq(highest_first.word_select(core.record_index, 32))
+
+        wiring.connect(m, counters.report, wiring.flipped(self.report))
+        m.d.comb += [
+            *(getattr(self, name).eq(getattr(core, name)) for name in _OUTPUTS),
+            *(getattr(core, name).eq(getattr(self, name)) for name in _INPUTS),
+            *forward(self.channel.received, core.received),
+            *forward(core.send, self.channel.send),
+            *forward(self.datagrams_in, core.datagrams_in),
+            *forward(core.datagrams_out, self.datagrams_out),
+            *forward(counters.found, core.found),
+            *forward(watcher.o, core.event),
+            *(self.addresses[n].eq(getattr(core, n)) for n in ("ip", "netmask", "gateway")),
+            counters.events.eq(Cat(core.unauthorized, self.counted)),
+            counters.start.eq(self.start_report),
+            counters.address.eq(core.look),
+            counters.look.eq(core.look_written),
+            watcher.link_up.eq(self.link.up),
+            watcher.faults.eq(self.faults),
+            core.datagram_offered.eq(self.datagram_offered),
+            pool.i.eq(self.noise),
+            core.noise.eq(pool.o),
+            core.fault.eq(watcher.fault),
+            core.link_up.eq(self.link.up),
+            core.gigabit.eq(self.link.gigabit),
+            core.temperature.eq(registered(m, self.temperature, "temperature")),
+            core.register_count.eq(self._registers),
+            self.route_written.eq(core.route_address_written),
+            self.active.eq(core.serving | ~core.booted),
+        ]
+        return m
+
+
+def _shift_in(m: Module, whole: Value, word: Signal, written: Signal) -> None:
+    with m.If(written):
+        m.d.sync += whole.eq(Cat(word, whole))
