@@ -17,7 +17,9 @@ from sim.design import compile_design
 from sim.model import Frame, Model
 from sim.process import BOARD, GATEWAY
 
-RECORD = Record(MAC, BOARD.ip, BOARD.netmask, GATEWAY, key=bytes(range(16)))
+RECORD = Record(
+    MAC, BOARD.ip, BOARD.netmask, GATEWAY, key=bytes(range(16)), secret=bytes(range(16, 32))
+)
 PEER_MAC = "02:00:00:00:00:01"
 _CLIENT, _PORT = 1, 40_000
 _HEADERS = 42
