@@ -123,6 +123,7 @@ def _share_locals(code: Code, *, only_copies: bool) -> Code:
         words: list[Cell] = []
         for cell in list(members):
             if not any(join(word, cell) for word in words):
+                cell.name = f"local {len(words)}"
                 words.append(cell)
     return [
         step._replace(operand=Word(leader[cell])) if (cell := local(step.operand)) else step

@@ -59,11 +59,13 @@ class Function:
             case ast.Assert(test):
                 if self.expressions.test(test) == Number(0):
                     raise ValueError("this does not hold")
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                for target, held in zip(targets, list(map(self.hold, values)), strict=True):
+                    self.assign(target, held)
             case ast.Assign([target], value) | ast.AnnAssign(target, value=ast.expr() as value):
                 self.assign(target, read(value))
             case ast.Assign(targets, value):
-                held = read(value)
-                held = held if isinstance(held, Known) else out.hold(self.expressions.word(held))
+                held = self.hold(value)
                 for target in targets:
                     self.assign(target, held)
             case ast.AugAssign(target, op, value):
@@ -84,6 +86,10 @@ class Function:
             case _:
                 raise ValueError(f"{type(node).__name__} is not in the language")
         return True
+
+    def hold(self, node: ast.expr) -> Node:
+        value = self.expressions.read(node)
+        return value if isinstance(value, Known) else self.out.hold(self.expressions.word(value))
 
     def place(self, target: ast.expr) -> Place:
         if not isinstance(target, ast.Name | ast.Attribute | ast.Subscript):

@@ -133,9 +133,7 @@ class Writer:
         bound = f"{self.value(1)} & 3"
         head = self.pick(
             [
-                [
-                    f"for {self.pick(['_', 'i', 'a'])} in range({self.pick(['3', '0', '3, 0, -2'])}):"
-                ],
+                [f"for {self.pick(['_', 'i', 'a'])} in range({self.pick(['3', '0', '3,0,-2'])}):"],
                 [f"for i in range({self.pick([bound, f'1, {bound}', f'{bound}, -1, -1'])}):"],
                 [f"for b in {self.pick(['TEXTS[i]', 'WORDS'])}:"],
                 ["for r in items:"],
@@ -164,6 +162,7 @@ class Writer:
             + [
                 lambda: [f"io.{self.pick(['tx', 'low'])}.put({self.value(2)})"],
                 lambda: [f"{self.place(1)} = {self.place(1)} = {self.value(1)}"],
+                lambda: [f"a, {self.place(1)} = {self.value(1)}, a"],
                 lambda: [f"i = {self.value(1)} & 3"],
                 lambda: [self.pick(["r = items[i]", "current = r", "r = current", "pause()"])],
                 lambda: [self.call(2)],
