@@ -21,6 +21,7 @@ from hw.sequencer.language import (
     Port,
     Records,
     Strobe,
+    Variables,
     before,
     pause,
     rotate_left,
@@ -183,13 +184,17 @@ class Expressions:
     def _attribute(self, owner: Node, name: str) -> Node:
         if not isinstance(owner, Known) and owner.kind is None:
             raise ValueError(f"a number has no attribute {name}")
-        sample = owner.value if isinstance(owner, Known) else next(iter(owner.kind or ()))
+        sample: Any = owner.value if isinstance(owner, Known) else next(iter(owner.kind or ()))
         if isinstance(sample, Input | Output) and name == "value":
             return Place(self.unit.slot(sample))
         member = inspect.getattr_static(type(sample), name, None)
         if isinstance(member, property):
             return self._apply(member.fget, [owner], {}, for_effect=False)
-        if isinstance(member, Field) and fits_a_word(getattr(sample, name)):
+        if (
+            isinstance(member, Field)
+            and isinstance(sample, Variables)
+            and fits_a_word(getattr(sample, name))
+        ):
             place = self.unit.data.field(sample, name)
             assert isinstance(place.operand, Word)
             known = isinstance(owner, Known)

@@ -72,10 +72,10 @@ def summaries(code: Code) -> dict[int | None, Summary]:
 
 
 class Facts(NamedTuple):
-    """The operands that equal each register, and the locals that are copies of something else."""
+    """What equals the accumulator and the index register, and what locals are copies of."""
 
     accumulator: frozenset[Operand] = frozenset()
-    index: frozenset[Operand] = frozenset()
+    base: frozenset[Operand] = frozenset()
     copies: frozenset[tuple[Word, Operand]] = frozenset()
 
     @property
@@ -83,14 +83,20 @@ class Facts(NamedTuple):
         return next((value for value in self.accumulator if isinstance(value, int)), None)
 
     def meet(self, other: "Facts | None") -> "Facts":
-        return self if other is None else Facts(*(a & b for a, b in zip(self, other, strict=True)))
+        if other is None or other is self:
+            return self
+        return Facts(
+            self.accumulator & other.accumulator, self.base & other.base, self.copies & other.copies
+        )
 
     def without(self, cells: set[Cell]) -> "Facts":
         def kept(operand: Operand) -> bool:
             return not isinstance(operand, Word) or operand.cell not in cells
 
         copies = frozenset(pair for pair in self.copies if kept(pair[0]) and kept(pair[1]))
-        return Facts(*(frozenset(filter(kept, known)) for known in self[:2]), copies)
+        return Facts(
+            frozenset(filter(kept, self.accumulator)), frozenset(filter(kept, self.base)), copies
+        )
 
     def after(self, step: Instruction) -> "Facts":
         op, operand = step.op, step.operand
@@ -99,7 +105,7 @@ class Facts(NamedTuple):
             return self if named & self.accumulator else self._replace(accumulator=named)
         if op == Op.INDEX:
             source = self.accumulator if operand is None else named
-            if source & self.index:
+            if source & self.base:
                 return self
             return Facts(_direct(self.accumulator), _direct(source), self.copies)
         if op != Op.STORE:
@@ -112,7 +118,7 @@ class Facts(NamedTuple):
         if not isinstance(operand, Word) or operand in self.accumulator:
             return self
         _, index, copies = self.without({operand.cell})
-        if self.index & self.accumulator:
+        if self.base & self.accumulator:
             index |= _direct(named)
         if operand.cell.local:
             copies |= {(operand, at) for at in _direct(self.accumulator) if not local(at)}
@@ -159,7 +165,7 @@ def known(code: Code) -> list[Facts | None]:
 
 
 def _returned(facts: Facts, call: Summary, before: list[Facts | None]) -> Facts | None:
-    exits = [at.index for n in call.returns if (at := before[n]) is not None]
+    exits = [at.base for n in call.returns if (at := before[n]) is not None]
     _, index, copies = facts.without(call.written)
     if not exits:
         return None

@@ -14,7 +14,7 @@ def _simplified(step: Instruction, facts: Facts) -> Instruction | None:
     op, operand, number = step.op, step.operand, facts.number
     if op in (Op.LOAD, Op.STORE) and operand in facts.accumulator:
         return None
-    if op == Op.INDEX and facts.index & (facts.accumulator if operand is None else {operand}):
+    if op == Op.INDEX and facts.base & (facts.accumulator if operand is None else {operand}):
         return None
     if op in isa.READS and local(operand):
         sources = [source for copy, source in facts.copies if copy == operand]
