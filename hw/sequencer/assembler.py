@@ -161,5 +161,6 @@ def assemble(code: Code, data: Data, ports: list[Port]) -> Program:
                 return word | 1 << isa.PORT | blocks << isa.BLOCKS | slots.index(Slot(port, status))
         return word | {Op.SHIFT: step.value, Op.INDEX: isa.FROM_ACCUMULATOR}.get(step.op, 0)
 
-    rom = list(map(encode, range(len(steps)), steps, _settling(steps)))
+    # A word with an IntFlag in it is an IntFlag, which Amaranth would cut to that type's width.
+    rom = list(map(int, map(encode, range(len(steps)), steps, _settling(steps))))
     return Program(rom, steps, labels, ports, slots, bases, data)
