@@ -16,7 +16,6 @@ from shell.tcp.inlet import HEADER_BYTES, TCP_START
 from shell.tcp.memory import Memory, Prefetch
 from shell.tcp.pages import ADDRESS_BITS, OFFSET_BITS
 
-
 _WORDS = 6
 _OPTION = range(HEADER_BYTES, HEADER_BYTES + 4)
 #: Where each word starts. The checksum and the urgent pointer stay 0.

@@ -58,8 +58,10 @@ class Share:
 
     @property
     def max_lead(self) -> int:
-        """The window for a user that reads at line rate, whose bytes hardly rest in the ring.
+        """The most window beyond the ring, for a user whose bytes hardly rest there.
 
-        It is a page less than the user can send, so that an echo cannot outrun its own replies.
+        It is less than the pages hold, so that an echo cannot outrun its own replies.
         """
-        return (len(self.pages) - 1) * self.mss if self.banks >= _LARGE_POOL_BANKS else 0
+        if self.banks < _LARGE_POOL_BANKS:
+            return 0
+        return len(self.pages) * self.page_bytes + 2 * TAG_ROOM - self.ring_bytes

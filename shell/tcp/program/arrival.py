@@ -35,7 +35,8 @@ def receive(tcp: Engine) -> None:
         c = opening.find(tcp)
         if c.state:
             _judge(tcp, c)
-            wake(tcp, c)
+            if c.next != c.end or c.owed >= OWED_NOW:
+                wake(tcp, c)
         elif not segment.flags & RST:
             _greet(tcp)
     io.verdict.value = segment.verdict
@@ -137,8 +138,8 @@ def _judge(tcp: Engine, c: Connection) -> None:
 def _widest(tcp: Engine, c: Connection) -> int:
     """The largest window that the connection can have announced."""
     if tcp.has_role and c.role:
-        return max(tcp.shares[state.ROLE].max_lead, tcp.shares[state.ROLE].ring_bytes)
-    return tcp.shares[state.MANAGEMENT].ring_bytes
+        return tcp.role.share.max_lead + tcp.role.share.ring_bytes
+    return tcp.management.share.ring_bytes
 
 
 def _synchronise(tcp: Engine, c: Connection) -> bool:
@@ -218,10 +219,8 @@ def _accept(tcp: Engine, c: Connection) -> bool:
         if free <= segment.length or tcp.io.detail.value & state.OVERFLOW:
             c.lead = 0
             return False
-        if tcp.has_role and tcp.shares[state.ROLE].max_lead and c.role:
-            share = tcp.shares[state.ROLE]
-            if free > share.ring_bytes - share.mss - 8 * TAG_ROOM:
-                c.lead = min(c.lead + (segment.length >> 1), share.max_lead)
+        if tcp.has_lead and c.role:
+            _pace(tcp, c, free)
         c.heard = tcp.io.now.value
     c.expected += segment.length
     if segment.flags & FIN:
@@ -232,3 +231,12 @@ def _accept(tcp: Engine, c: Connection) -> bool:
     if wanted:
         deliver(tcp, c)
     return True
+
+
+def _pace(tcp: Engine, c: Connection, free: int) -> None:
+    """Opens the window beyond the ring while the role keeps up."""
+    share = tcp.role.share
+    if free > share.ring_bytes - share.mss - 8 * TAG_ROOM:
+        c.lead = min(c.lead + (tcp.segment.length >> 1), share.max_lead)
+    elif c.lead < share.ring_bytes:
+        c.lead = 0

@@ -1,75 +1,75 @@
 """The program's side of the rings and the pages."""
 
-from hw.sequencer import u32
+from hw.sequencer import before, u32
 from shell.tcp.inlet import VERDICT
-from shell.tcp.pages import OFFSET_BITS, TICKET
-from shell.tcp.program.state import MANAGEMENT, OWNED, ROLE, SENDING, Connection, Engine
+from shell.tcp.pages import OFFSET_BITS
+from shell.tcp.program.state import OWNED, SENDING, Connection, Engine, User
 from shell.tcp.sizing import TAG_ROOM
 
 _KEEP, _TO_ROLE = (1 << VERDICT[name].offset for name in ("keep", "role"))
-_ROLES_TICKET = 1 << TICKET["role"].offset
 OFFSET_MASK = (1 << OFFSET_BITS) - 1
 
 
 def room(tcp: Engine, c: Connection) -> int:
     """The free bytes in the ring of the connection's user."""
-    if tcp.has_role and c.role:
-        return (tcp.io.role_fetched.value - tcp.stored[ROLE] - 1) % tcp.shares[ROLE].ring_bytes
-    return (tcp.io.fetched.value - tcp.stored[MANAGEMENT] - 1) % tcp.shares[MANAGEMENT].ring_bytes
+    return _room(tcp.role) if tcp.has_role and c.role else _room(tcp.management)
 
 
-def own_mss(tcp: Engine, c: Connection) -> int:
-    return tcp.shares[ROLE].mss if tcp.has_role and c.role else tcp.shares[MANAGEMENT].mss
+def _room(user: User) -> int:
+    return (user.fetched.value - user.stored - 1) % user.share.ring_bytes
 
 
 def own_window(tcp: Engine, c: Connection) -> int:
     """The window to announce. It is 0 until a whole segment fits (RFC 9293, section 3.8.6.2.2)."""
     free = room(tcp, c)
-    if free < own_mss(tcp, c) + TAG_ROOM:
+    if tcp.has_lead:
+        # Bytes that wait to be sent count against the lead: a role that cannot write stops reading.
+        unsent = u32(c.end - c.next)
+        if unsent < c.lead:
+            free += c.lead - unsent
+    if free < c.own_mss + TAG_ROOM:
         return 0
-    free -= TAG_ROOM
-    if tcp.has_role and free < c.lead:
-        return c.lead
-    return free
+    return free - TAG_ROOM
 
 
 def deliver(tcp: Engine, c: Connection) -> None:
     """Keeps the segment's payload, for which there is room, and tells the connection's events."""
     if tcp.has_role and c.role:
         tcp.segment.verdict = c.index + (_KEEP | _TO_ROLE) | c.events
-        tcp.stored[ROLE] += tcp.segment.length + 1
+        tcp.role.stored += tcp.segment.length + 1
     else:
         tcp.segment.verdict = c.index + (_KEEP - tcp.first_managed) | c.events
-        tcp.stored[MANAGEMENT] += tcp.segment.length + 1
+        tcp.management.stored += tcp.segment.length + 1
     c.events = 0
     c.flags |= OWNED
 
 
 def free_page(tcp: Engine, page: int) -> None:
-    user = MANAGEMENT
-    if tcp.has_role and page > len(tcp.shares[MANAGEMENT].pages):
-        user = ROLE
-    tcp.pages[page].next = tcp.free_pages[user] if tcp.has_role else tcp.free_pages[MANAGEMENT]
-    if tcp.has_role:
-        tcp.free_pages[user] = page
+    if tcp.has_role and page > len(tcp.management.share.pages):
+        _push(tcp, tcp.role, page)
     else:
-        tcp.free_pages[MANAGEMENT] = page
+        _push(tcp, tcp.management, page)
+
+
+def _push(tcp: Engine, user: User, page: int) -> None:
+    tcp.pages[page].next = user.free_page
+    user.free_page = page
 
 
 def free_acknowledged(tcp: Engine, c: Connection) -> None:
     """Frees the pages before ``unacknowledged``. Each one counts as progress."""
     while c.first:
         page = c.first
-        if u32(c.unacknowledged - tcp.pages[page].end) & 1 << 31:
+        if before(c.unacknowledged, tcp.pages[page].end):
             return
         c.first = tcp.pages[page].next
         c.heard = tcp.io.now.value
         free_page(tcp, page)
 
 
-def supply(tcp: Engine, user: int) -> None:
+def supply(tcp: Engine, user: User) -> None:
     """Gives a page to a hungry writer."""
-    page = tcp.free_pages[user]
+    page = user.free_page
     if not page:
         return
     # A page may be freed while a segment of it waits in the outlet, which must not send new bytes.
@@ -77,4 +77,4 @@ def supply(tcp: Engine, user: int) -> None:
     if recent and tcp.io.detail.value & SENDING:
         return
     tcp.io.ticket.value = tcp.tickets[page]
-    tcp.free_pages[user] = tcp.pages[page].next
+    user.free_page = tcp.pages[page].next

@@ -11,7 +11,6 @@ from shell.tcp.program.opening import INITIAL_WINDOW, connect
 from shell.tcp.program.sending import abort, emit, lose, restart_timer, take_turn, wake
 from shell.tcp.program.state import (
     FINISHING,
-    MANAGEMENT,
     OWED_NOW,
     OWNED,
     ROLE,
@@ -39,6 +38,8 @@ def run(tcp: Engine) -> None:
     while True:
         if io.status.value & state.SEGMENT:
             receive(tcp)
+        if tcp.has_role and io.status.value & state.HUNGRY << ROLE:
+            supply(tcp, tcp.role)
         if tcp.has_role and io.status.value & state.REPORTED << ROLE:
             _take_report(tcp, io.role_report.get())
         if io.status.value & state.REPORTED:
@@ -46,9 +47,7 @@ def run(tcp: Engine) -> None:
         if io.status.value & state.VACANT and tcp.turns.put != tcp.turns.taken:
             take_turn(tcp)
         if io.status.value & state.HUNGRY:
-            supply(tcp, MANAGEMENT)
-        if tcp.has_role and io.status.value & state.HUNGRY << ROLE:
-            supply(tcp, ROLE)
+            supply(tcp, tcp.management)
         if tcp.has_role and io.status.value & state.ROLE_CALLS:
             if io.detail.value & state.CLEARING:
                 _clear_role(tcp)
@@ -59,13 +58,15 @@ def run(tcp: Engine) -> None:
 
 def _start(tcp: Engine) -> None:
     """A reset does not set the memory, so this does."""
-    tcp.turns.put = tcp.turns.taken = tcp.stored[MANAGEMENT] = tcp.free_pages[MANAGEMENT] = 0
+    tcp.turns.put = tcp.turns.taken = tcp.management.stored = tcp.management.free_page = 0
     if tcp.has_role:
-        tcp.stored[ROLE] = tcp.free_pages[ROLE] = 0
+        tcp.role.stored = tcp.role.free_page = 0
     for c in tcp.connections:
         c.state = c.flags = c.first = 0
-        if tcp.has_role:
-            c.role = c.index < tcp.first_managed
+        c.own_mss = tcp.management.share.mss
+        if tcp.has_role and c.index < tcp.first_managed:
+            c.role = ROLE
+            c.own_mss = tcp.role.share.mss
     tcp.stray.role = state.NOBODY
     for page in range(1, len(tcp.tickets)):
         free_page(tcp, page)
@@ -148,7 +149,7 @@ def _keep_time(tcp: Engine, c: Connection) -> None:
     silence = u32(now - c.heard)
     if tcp.has_role and c.role:
         patience = ROLE_IDLE_TICKS * TICK
-    elif c.first and not tcp.free_pages[MANAGEMENT]:
+    elif c.first and not tcp.management.free_page:
         patience = CROWDED_IDLE_TICKS * TICK
     else:
         patience = IDLE_TICKS * TICK

@@ -4,7 +4,7 @@ from hw.sequencer import before, u32
 from shell.net.formats import ACK, FIN, PSH, RST, SYN
 from shell.tcp.ports import RESET
 from shell.tcp.program import state
-from shell.tcp.program.buffers import free_acknowledged, own_mss, own_window
+from shell.tcp.program.buffers import free_acknowledged, own_window
 from shell.tcp.program.state import OWED_NOW, QUEUED, SHUT, TICK, Connection, Engine
 
 #: The least retransmission time-out. It outlasts a peer's delayed acknowledgment.
@@ -53,7 +53,7 @@ def emit(tcp: Engine, c: Connection, sequence: int, flags: int) -> None:
     io.word.value = c.expected
     window = own_window(tcp, c)
     io.word.value = flags << 16 | window
-    io.word.value = own_mss(tcp, c) | MSS_OPTION
+    io.word.value = c.own_mss | MSS_OPTION
     io.send()
     c.owed = 0
     c.flags &= ~SHUT
@@ -96,7 +96,6 @@ def take_turn(tcp: Engine) -> None:
         length = _aim_at_page(tcp, c, flight)
         if length:
             flags = PSH | ACK
-            wake(tcp, c)
     elif sequence != c.end:
         flags = FIN | ACK
         length = 1
@@ -105,6 +104,8 @@ def take_turn(tcp: Engine) -> None:
         c.next = sequence + length
         if before(c.highest, c.next):
             c.highest = c.next
+        if c.next != c.end:
+            wake(tcp, c)
     elif c.owed < OWED_NOW:
         return
     else:

@@ -60,6 +60,7 @@ class Connection(Variables):
 
     state: int = CLOSED
     role: int = MANAGEMENT
+    own_mss: int = 0
     peer: int = 0
     ports: int = 0
     #: SND.UNA; SND.NXT, which goes back for a retransmission; its high mark; and the queue's end.
@@ -118,6 +119,16 @@ class Segment(Variables):
     verdict: int = 0
 
 
+class User(Variables):
+    """The first of its free pages, and how far its ring is filled once all verdicts take effect."""
+
+    free_page: int = 0
+    stored: int = 0
+
+    def __init__(self, share: Share, fetched: Input) -> None:
+        self.share, self.fetched = share, fetched
+
+
 class Turns(Variables):
     """The two ends of the queue for the outlet, its last two pages, and the timers' round."""
 
@@ -137,16 +148,15 @@ class Engine:
     def __init__(self, connections: int, role_connections: int, shares: list[Share]) -> None:
         self.io = Io()
         self.has_role = bool(role_connections)
+        self.has_lead = bool(shares[-1].max_lead)
         self.first_managed = role_connections
         self.count = role_connections + connections
         self.connections = Records(Connection, self.count + 1)
         self.stray = self.connections[self.count]
-        self.shares = shares
+        self.management = User(shares[MANAGEMENT], self.io.fetched)
+        self.role = User(shares[-1], self.io.role_fetched)
         self.tickets = (0, *self._tickets(shares))
         self.pages = Records(Page, len(self.tickets))
-        self.free_pages = Array(len(shares))
-        #: How far each ring will be filled once all verdicts have taken effect.
-        self.stored = Array(len(shares))
         self.queue = Array(QUEUE_LENGTH)
         self.turns = Turns()
         self.segment = Segment()
