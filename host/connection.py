@@ -3,7 +3,8 @@
 import os
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from typing import Any
 
 from host import network
@@ -39,7 +40,7 @@ def connect(
     """
     with ExitStack() as resources:
         if node is not None:
-            target = find_target(node)
+            target = with_current_key(find_target(node), timeout)
         elif role is None:
             raise NacreError("give a node, or a role to start a virtual board with")
         else:
@@ -65,6 +66,16 @@ def connect(
         return Node(target.name, link, session, timeout, resources.pop_all())
 
 
+def with_current_key(target: Target, timeout: float) -> Target:
+    """A board keeps its latest tenant's key until it restarts, and then has its bitstream's."""
+    if target.stored and target.stored.tenant_key:
+        key = bytes.fromhex(target.stored.tenant_key)
+        with suppress(OSError), closing(Link(target.host, target.port)) as link:
+            query(link, key, timeout / 2)
+            return replace(target, key=key)
+    return target
+
+
 def explain(target: Target, error: OSError) -> str:
     """Why a board did not answer. It meets a wrong key with silence, so that takes other signs."""
     if isinstance(error, ConnectionRefusedError):
@@ -78,7 +89,7 @@ def explain(target: Target, error: OSError) -> str:
     if network.ping(target.host, [56] * 3, 0.3):
         return (
             "it answers ping but not this key, so the key is wrong; "
-            "load the bitstream that hw.build last made for it"
+            "load the bitstream that hw.build last made for it, or run nacre tenant"
         )
     return "no answer; it is off or out of reach, or has another key. Run nacre doctor"
 

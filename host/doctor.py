@@ -9,7 +9,8 @@ from hw.errors import NacreError
 def doctor(parser: ArgumentParser) -> Run:
     """Find out why a board does not answer, and what to do next.
 
-    Tries the subnet, ARP, ping, the key and a known job, and shows the board's drop counters.
+    Tries discovery, the subnet, ARP, ping, the key, the secret and a known job, and shows the
+    board's drop counters.
     """
     parser.add_argument(
         "--node",
@@ -20,7 +21,8 @@ def doctor(parser: ArgumentParser) -> Run:
 
 
 def _run(args: Namespace) -> None:
-    from host.examination import examine
+    from host.discovery import NotLocated
+    from host.examination import examine, unfound
     from host.target import find_target
     from hw import nodes
 
@@ -32,10 +34,14 @@ def _run(args: Namespace) -> None:
         )
     ailing = []
     for name in names:
-        target = find_target(name)
-        print(f"Checking {target.name}", flush=True)
+        try:
+            target = find_target(name)
+            title, findings = target.name, examine(name, target)
+        except NotLocated as error:
+            title, findings = f"the board {name}", [unfound(error)]
+        print(f"Checking {title}", flush=True)
         advice = []
-        for finding in examine(name, target):
+        for finding in findings:
             print(f"  {finding.step:<8} {finding.verdict:<8} {finding.detail}", flush=True)
             advice += [finding.advice] if finding.advice else []
         print(

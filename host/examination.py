@@ -8,11 +8,14 @@ from importlib.metadata import entry_points
 from ipaddress import IPv4Interface
 
 from host import network
-from host.connection import TIMEOUT_SECONDS, connect, explain
+from host.connection import TIMEOUT_SECONDS, connect, explain, with_current_key
+from host.discovery import NotLocated
 from host.handshake import Report, query
 from host.link import Link
+from host.management import Management, Refused
 from host.target import Target
 from hw.errors import NacreError
+from shell.discovery import PORT as DISCOVERY_PORT
 from shell.protocol import COUNTERS, PORT
 
 #: Short and full frames, since wrong pin delays harm long frames most.
@@ -57,6 +60,12 @@ def _failed(step: str, detail: str, advice: str) -> Finding:
     return Finding(step, "FAILED", detail, advice)
 
 
+def unfound(error: NotLocated) -> Finding:
+    """The one finding about a board that uses DHCP and has not been located."""
+    silent = f"check that no firewall drops broadcasts from UDP port {DISCOVERY_PORT}, then {_LED}"
+    return _failed("search", error.cause, silent if error.silent else f"{error.advice}.")
+
+
 def examine(node: str, target: Target) -> Iterator[Finding]:
     """Findings as they are made, up to the first that makes the rest pointless."""
     route = None
@@ -68,6 +77,7 @@ def examine(node: str, target: Target) -> Iterator[Finding]:
         if finding.advice:
             return
 
+    target = with_current_key(target, TIMEOUT_SECONDS)
     # The query also makes the kernel send ARP requests, which a user cannot do directly.
     try:
         answer = _ask(target)
@@ -87,6 +97,7 @@ def examine(node: str, target: Target) -> Iterator[Finding]:
     board = answer.description
     settings = "".join(f", {name}={value}" for name, value in board.parameters.items())
     yield _ok("key", f"{board.board} runs {board.role} at {board.clock_mhz:g} MHz{settings}")
+    yield _management(target)
     yield _job(node)
     after = answer
     with suppress(OSError):
@@ -101,7 +112,11 @@ def _ask(target: Target) -> Report:
 
 def _subnet(target: Target, route: network.Route | None) -> Finding:
     stored = target.stored
-    subnet = IPv4Interface(f"{target.host}/{stored.netmask if stored else 24}").network
+    if stored and stored.dhcp and route:
+        return _ok("subnet", f"{route.interface} leads to the board, which uses DHCP")
+    subnet = IPv4Interface(
+        f"{target.host}/{stored.netmask if stored and not stored.dhcp else 24}"
+    ).network
     if route and str(route.source) == target.host:
         advice = "give this computer another address, or build with another --address."
         return _failed("subnet", f"{target.host} is this computer's own address", advice)
@@ -123,7 +138,7 @@ def _subnet(target: Target, route: network.Route | None) -> Finding:
 def _arp(target: Target, route: network.Route) -> Finding:
     if route.gateway:
         return _skipped("ARP", f"the board is behind the router {route.gateway}")
-    mac = network.neighbour(target.host)
+    mac = network.neighbour(target.host, route.interface)
     if mac is None:
         detail = f"nothing on {route.interface} answers for {target.host}"
         speed = network.interface_fact(route.interface, "speed")
@@ -162,8 +177,26 @@ def _silence(target: Target, error: OSError, pings: int | None) -> str:
         return _LED
     return (
         "the board is up but has another key. Load the bitstream that hw.build last made for it, "
-        f"with --program. If it has that one, let UDP port {PORT} through the firewall."
+        "with --program. If it has that one, it was given a new tenant from elsewhere (nacre "
+        f"tenant makes another), or a firewall drops UDP port {PORT}."
     )
+
+
+def _management(target: Target) -> Finding:
+    if not target.secret:
+        return _skipped("secret", "a tenant's info file has none")
+    try:
+        status = Management(target).status()
+    except Refused as error:
+        return _failed("secret", str(error), "load the bitstream that hw.build last made for it.")
+    except NacreError as error:
+        advice = f"let TCP port {target.http_port} through the firewall."
+        return _failed("secret", str(error), advice)
+    if fault := status["fault"]:
+        return _failed(
+            "role", f"cut off: {fault}", "see nacre recorder for when, and mend the role."
+        )
+    return _ok("secret", f"node {status['node_id']}, with {status['routes']} routes")
 
 
 def _job(node: str) -> Finding:

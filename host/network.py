@@ -46,10 +46,10 @@ def route(address: str) -> Route | None:
     return max(matches, key=lambda match: match[:2])[2] if matches else None
 
 
-def neighbour(address: str) -> str | None:
-    """The MAC address that last answered ARP for ``address``."""
-    for ip, _, flags, mac, *_ in _table("arp"):
-        if ip == address and int(flags, 16) & _ATF_COMPLETE:
+def neighbour(address: str, interface: str) -> str | None:
+    """The MAC address that last answered ARP for ``address`` on ``interface``."""
+    for ip, _, flags, mac, _, device in _table("arp"):
+        if (ip, device) == (address, interface) and int(flags, 16) & _ATF_COMPLETE:
             return mac
     return None
 

@@ -1,13 +1,15 @@
-"""What ``--node`` names: where a board is, and its key."""
+"""What ``--node`` names: where a board is, and its key and secret."""
 
 import os
 from dataclasses import dataclass, field
+from ipaddress import IPv4Address
 from pathlib import Path
 
+from host import discovery
 from hw import nodes
 from hw.errors import NacreError
 from shell.protocol import PORT
-from sim.info import BoardInfo
+from sim.info import HTTP_PORT, BoardInfo
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Target:
     key: bytes = field(repr=False)
     #: What ``hw.build`` put into the bitstream, if the board is known from there.
     stored: nodes.StoredNode | None = field(default=None, repr=False)
+    http_port: int = HTTP_PORT
+    secret: str | None = field(default=None, repr=False)
+    #: The info file, if the board is known from one.
+    file: Path | None = None
 
     @property
     def local(self) -> bool:
@@ -29,20 +35,50 @@ class Target:
 
 
 def find_target(node: str | os.PathLike[str]) -> Target:
-    """The board of an info file, or the stored one with this name or address."""
+    """The board of an info file, or the stored one with this name or address.
+
+    One that uses DHCP is looked for on the local links, unless it is given as ``NAME@ADDRESS``.
+    """
     text = os.fspath(node)
     if not isinstance(node, str) or os.sep in text or Path(text).is_file():
-        info = BoardInfo.read(Path(text))
-        # Anywhere else, its address may be another device's, which must not be sent the key.
-        if info.namespace and info.namespace[1] != os.stat("/proc/self/ns/net").st_ino:
-            raise NacreError(
-                f"the board of {text} is in a network namespace of its own; "
-                f"run this as python -m sim.enter {text} COMMAND"
-            )
-        return Target(f"the board of {text}", info.host, info.port, info.key)
+        return info_target(f"the board of {text}", BoardInfo.read(Path(text)), Path(text))
+    text, at, given = text.partition("@")
+    if at and not _is_address(given):
+        raise NacreError(f"{given!r} is not an IPv4 address; write --node NAME@A.B.C.D")
     try:
-        stored = nodes.find(text)
+        stored = _stored(text)
     except NacreError as error:
         raise NacreError(f"there is no info file {text}, and {error}") from error
-    name = f"the board {stored.name} ({stored.address})"
-    return Target(name, stored.address, PORT, bytes.fromhex(stored.key), stored)
+    host = given or (discovery.locate(stored) if stored.dhcp else stored.address)
+    name = f"the board {stored.name} ({host})"
+    return Target(name, host, PORT, bytes.fromhex(stored.key), stored, secret=stored.secret)
+
+
+def info_target(name: str, info: BoardInfo, file: Path | None = None) -> Target:
+    """The board that ``info``, read from ``file``, tells of."""
+    # Anywhere else, its address may be another device's, which must not be sent the key.
+    if info.namespace and info.namespace[1] != os.stat("/proc/self/ns/net").st_ino:
+        raise NacreError(
+            f"{name} is in a network namespace of its own; "
+            f"run this as python -m sim.enter {file or 'INFO'} COMMAND"
+        )
+    return Target(name, info.host, info.port, info.key, None, info.http_port, info.token, file)
+
+
+def _stored(text: str) -> nodes.StoredNode:
+    try:
+        return nodes.find(text)
+    except NacreError:
+        leased = {node.mac: node for node in nodes.stored() if node.dhcp}
+        for answer in discovery.discover() if leased and _is_address(text) else ():
+            if answer.address == text and answer.mac in leased:
+                return leased[answer.mac]
+        raise
+
+
+def _is_address(text: str) -> bool:
+    try:
+        IPv4Address(text)
+    except ValueError:
+        return False
+    return True

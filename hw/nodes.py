@@ -1,4 +1,4 @@
-"""The boards that this user has built for: their addresses, keys and secrets, one private file each."""
+"""The boards that this user has built for, with their keys and secrets: one private file each."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Settles a board's addresses, key and secret from what the user asks and what is already stored."""
+"""Settles a board's addresses, key and secret from what the user asks and what is stored."""
 
 import re
 import secrets

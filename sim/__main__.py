@@ -3,12 +3,13 @@
 import argparse
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hw.errors import NacreError
 from hw.files import atomic_output
+from sim.info import BoardInfo
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,11 +30,15 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=VALUE",
         help="a parameter of the role, or clock_mhz",
     )
-    add("--info", type=Path, metavar="FILE", help="write the address and key here, for --node")
+    add("--info", type=Path, metavar="FILE", help="write address, key and token here")
     add("--trace", type=Path, metavar="FILE", help="write every signal as VCD (slow and large)")
     add("--pcap", type=Path, metavar="FILE", help="write every frame, in simulated time")
     add("--round-trip-us", type=float, default=0, metavar="US", help="the network's delay")
     add("--tap", action="store_true", help="use a TAP device in a new namespace, not localhost")
+    add("--join", type=Path, metavar="INFO", help="as --tap, on the link of that running board")
+    add("--dhcp", action="store_true", help="ask for an address, as a real board does by default")
+    add("--loss", type=float, default=0, metavar="CHANCE", help="of each frame, such as 0.02")
+    add("--reordering", type=float, default=0, metavar="CHANCE", help="likewise")
     return parser
 
 
@@ -49,6 +54,10 @@ def _run(args: argparse.Namespace, command: list[str]) -> int:
         pcap=args.pcap,
         round_trip_us=args.round_trip_us,
         tap=args.tap,
+        join=BoardInfo.read(args.join) if args.join else None,
+        dhcp=args.dhcp,
+        loss=args.loss,
+        reordering=args.reordering,
     )
     with ExitStack() as stack:
         info = args.info or Path(
@@ -58,24 +67,26 @@ def _run(args: argparse.Namespace, command: list[str]) -> int:
         with atomic_output(info, private=True) as file:
             stack.enter_context(board)
             file.write(board.info.text())
-        stack.callback(_remove_info, info, board.info.text())
+        stack.callback(_remove_info, info, board.info.token)
         if command:
             status = board.run(command).returncode
             return status if status >= 0 else 128 - status
         reach = f"python -m sim.enter {info} COMMAND" if args.tap else f"--node {info}"
         print(
             f"{args.role} is running on a virtual {args.board} at "
-            f"{board.info.host}:{board.info.port}. Reach it with {reach}; Ctrl-C stops it.",
+            f"{board.info.host}:{board.info.port} and {board.info.http}. "
+            f"Reach it with {reach}; Ctrl-C stops it.",
             file=sys.stderr,
         )
         board.wait()
     return 0
 
 
-def _remove_info(path: Path, text: str) -> None:
+def _remove_info(path: Path, token: str | None) -> None:
     """Another board may have taken the file over."""
-    if path.is_file() and path.read_bytes() == text.encode():
-        path.resolve().unlink()
+    with suppress(NacreError):
+        if path.is_file() and BoardInfo.read(path).token == token:
+            path.resolve().unlink()
 
 
 def main() -> int | str:
@@ -83,11 +94,12 @@ def main() -> int | str:
     split = words.index("--") if "--" in words else len(words)
     parser = _parser()
     args, command = parser.parse_args(words[:split]), words[split + 1 :]
+    args.tap |= args.join is not None
     if command and not args.tap:
         parser.error("a command after -- needs --tap")
-    files = [path.resolve() for path in (args.info, args.trace, args.pcap) if path]
+    files = [path.resolve() for path in (args.info, args.trace, args.pcap, args.join) if path]
     if len(set(files)) < len(files):
-        parser.error("--info, --trace and --pcap must name different files")
+        parser.error("--info, --join, --trace and --pcap must name different files")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)

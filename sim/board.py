@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -17,10 +18,10 @@ from boards.roles import find_board, fit_role
 from hw.errors import NacreError
 from hw.files import atomic_output
 from shell import protocol
-from shell.record import Record
+from shell.record import SECRET_BYTES, Record
 from shell.role import Role
 from sim import tools
-from sim.design import compile_design
+from sim.design import TICK_CYCLES, compile_design
 from sim.info import KEY_BYTES, BoardInfo
 from sim.model import CYCLE_NS
 from sim.process import BOARD, GATEWAY, Settings
@@ -40,10 +41,16 @@ class VirtualBoard:
     It listens on localhost, or with ``tap`` in a network namespace that :meth:`run` reaches.
     ``round_trip_us`` delays each frame to the board, in simulated time. ``trace`` (VCD) and
     ``pcap`` name files to write; both show the key, so only their owner can read them.
+
+    ``join`` is the ``info`` of a board on TAP, whose link this one then shares. With ``dhcp`` it
+    asks for its address, and is up once it has one. ``loss`` and ``reordering`` are the chances of
+    each frame, either way.
     """
 
-    #: The board's address and its key, which is new at each start.
+    #: The board's address, and its key and secret, which are new at each start.
     info: BoardInfo
+    #: ``MAC`` for the first board on a link, and counted up from there.
+    mac: bytes
 
     def __init__(
         self,
@@ -55,7 +62,15 @@ class VirtualBoard:
         pcap: str | Path | None = None,
         round_trip_us: float = 0,
         tap: bool = False,
+        join: BoardInfo | None = None,
+        dhcp: bool = False,
+        loss: float = 0,
+        reordering: float = 0,
     ) -> None:
+        if join and not join.namespace:
+            raise NacreError("a board on localhost has no link to join; start it with --tap")
+        if not (0 <= loss < 1 and 0 <= reordering < 1):
+            raise NacreError("loss and reordering must be at least 0 and under 1, such as 0.02")
         if not 0 <= round_trip_us <= LONGEST_ROUND_TRIP_US:
             raise NacreError(
                 f"a round trip must be 0 to {LONGEST_ROUND_TRIP_US} us, not {round_trip_us:g}"
@@ -63,14 +78,16 @@ class VirtualBoard:
         self._design = (role, board, parameters)
         self._outputs = (trace, pcap)
         self._round_trip_cycles = round(round_trip_us * 1000 / CYCLE_NS)
-        self._tap = tap
+        self._tap = tap or join is not None
+        self._join = join.namespace if join else None
+        self._dhcp, self._loss, self._reordering = dhcp, loss, reordering
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         role, board, parameters = self._design
         platform = find_board(board)
         fitted = fit_role(role, platform, parameters)
-        key = secrets.token_bytes(KEY_BYTES)
+        key, secret = secrets.token_bytes(KEY_BYTES), secrets.token_bytes(SECRET_BYTES)
         # The outputs replace older files once the board is up, and grow from then on.
         with ExitStack() as running, ExitStack() as outputs:
             trace, pcap = (
@@ -85,20 +102,29 @@ class VirtualBoard:
             with open(writing, "wb"):
                 settings = Settings(
                     library=str(library),
-                    record=Record(MAC, BOARD.ip, BOARD.netmask, GATEWAY, key).pack().hex(),
                     clock_mhz=fitted.clock_mhz,
+                    tick_cycles=TICK_CYCLES,
                     port=protocol.PORT,
                     libslirp=None if self._tap else tools.libslirp(),
+                    join=self._join,
+                    dhcp=self._dhcp,
                     round_trip_cycles=self._round_trip_cycles,
+                    loss=self._loss,
+                    reordering=self._reordering,
                     trace=trace,
                     pcap=pcap,
                     parent=os.getpid(),
                     report=writing,
                 )
                 self._start(settings, running)
+            place = self._next_report()["place"]
+            self.mac = (int.from_bytes(MAC) + place).to_bytes(len(MAC))
+            addresses = (BOARD.ip + place, BOARD.netmask, GATEWAY)
+            addresses = (IPv4Address(0),) * 3 if self._dhcp else addresses
+            self._tell(Record(self.mac, *addresses, key, secret).pack().hex())
             address = self._next_report()
             namespace = namespace_of(self.pid) if self._tap else None
-            self.info = BoardInfo(address["host"], address["port"], key, namespace)
+            self.info = BoardInfo(**address, key=key, token=secret.hex(), namespace=namespace)
             outputs.close()
             self._stack = running.pop_all()
         return self
@@ -140,8 +166,12 @@ class VirtualBoard:
             start_new_session=True,
         )
         running.callback(self._stop)
+        self._tell(json.dumps(asdict(settings)))
+
+    def _tell(self, line: str) -> None:
         assert self._process.stdin is not None
-        self._process.stdin.write(json.dumps(asdict(settings)).encode() + b"\n")
+        with suppress(BrokenPipeError):  # Its next report says why.
+            self._process.stdin.write(line.encode() + b"\n")
 
     def _next_report(self) -> dict[str, Any]:
         line = self._reports.readline()

@@ -5,29 +5,42 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 from hw.errors import NacreError
 from hw.files import write_file
+from hw.nodes import is_token
 
 VERSION = 1
 KEY_BYTES = 16
+HTTP_PORT = 80
 _LARGEST_FILE = 1 << 16
 
 
 @dataclass(frozen=True)
 class BoardInfo:
-    """Where a virtual board takes jobs, and its key."""
+    """Where a virtual board takes jobs, and its key; and the same for its management."""
 
     host: str
     port: int
     key: bytes = field(repr=False)
     #: With TAP: the board's process, and the inode of the only namespace in which ``host`` is it.
     namespace: tuple[int, int] | None = None
+    http_port: int = HTTP_PORT
+    #: The management secret. A file for a tenant has none.
+    token: str | None = field(default=None, repr=False)
+
+    @property
+    def http(self) -> str:
+        """Management's base URL."""
+        return f"http://{self.host}:{self.http_port}"
 
     def text(self) -> str:
         """The file's contents."""
         fields = {"version": VERSION, "address": self.host, "port": self.port}
         fields |= {"key": self.key.hex(), "namespace": self.namespace}
+        if self.token:
+            fields |= {"http": self.http, "token": self.token}
         return json.dumps(fields, indent=2) + "\n"
 
     def write(self, path: str | Path) -> None:
@@ -50,7 +63,13 @@ class BoardInfo:
             if fields.get("namespace") is not None:
                 pid, inode = fields["namespace"]
                 namespace = (int(pid), int(inode))
-            return cls(str(IPv4Address(fields["address"])), port, key, namespace)
+            host, token = str(IPv4Address(fields["address"])), fields.get("token")
+            http = urlsplit(str(fields.get("http", f"http://{host}")))
+            if (http.scheme, http.hostname) != ("http", host):
+                raise ValueError(f"its http is not of the form http://{host}:PORT")
+            if token is not None and not is_token(token):
+                raise ValueError("its token is not 32 hexadecimal digits")
+            return cls(host, port, key, namespace, http.port or HTTP_PORT, token)
         except OSError as error:
             raise NacreError(f"cannot read {path}: {error.strerror}") from error
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:

@@ -46,7 +46,7 @@ class Model:
         pointer, size, text = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
         self._library.board_open.argtypes = [text, size, ctypes.c_uint64, text]
         self._library.board_open.restype = pointer
-        self._library.board_run.argtypes = [pointer, size, text, text, text, text]
+        self._library.board_run.argtypes = [pointer, size, size, text, text, text, text]
         self._library.board_run.restype = size
         self._library.board_close.argtypes = [pointer]
         self._board = self._library.board_open(
@@ -85,12 +85,16 @@ class Model:
         self.active_until = max(self.active_until, end)
         return Frame(burst[len(PREAMBLE) : -4], start, end)
 
-    def run(self, cycles: int) -> list[Frame]:
-        """Runs for ``cycles``, and returns the frames that the board finished sending."""
+    def run(self, cycles: int, ticks: int = 0) -> list[Frame]:
+        """Runs for ``cycles``, and returns the frames that the board finished sending.
+
+        The shell's timers are moved on by ``ticks`` more, which take 2 cycles each.
+        """
         if not self._board:
             raise ValueError("the model is closed")
         data, control = (ctypes.create_string_buffer(cycles) for _ in range(2))
-        worked = self._library.board_run(self._board, cycles, *self._drive(cycles), data, control)
+        wires = (*self._drive(cycles), data, control)
+        worked = self._library.board_run(self._board, cycles, ticks, *wires)
         if worked:
             self.active_until = max(self.active_until, self.cycle + worked)
         self.cycle += cycles

@@ -24,7 +24,7 @@ def board():
 def store(board, **changes):
     info = board.info
     node = nodes.StoredNode(
-        "lab", info.host, "255.255.255.0", "0.0.0.0", MAC.hex(":"), info.key.hex()
+        "lab", info.host, "255.255.255.0", "0.0.0.0", MAC.hex(":"), info.key.hex(), info.token
     )
     nodes.save(replace(node, **changes))
 
@@ -33,6 +33,7 @@ def run(board, *command):
     result = board.run(command, capture_output=True, text=True, timeout=120)
     assert "Traceback" not in result.stderr
     assert board.info.key.hex() not in result.stdout + result.stderr
+    assert board.info.token not in result.stdout + result.stderr
     return result
 
 
@@ -54,7 +55,7 @@ def test_a_sound_board_passes_every_step(board, prefix, groups, ping):
     if groups != "1 0":  # a new namespace's own setting
         allow_ping(board, groups)
     result = run(board, *prefix, NACRE, "doctor")
-    steps = dict.fromkeys(["subnet", "ARP", "ping", "key", "job", "counters"], "ok")
+    steps = dict.fromkeys(["subnet", "ARP", "ping", "key", "secret", "job", "counters"], "ok")
     assert verdicts(result) == steps | {"ping": ping}
     assert result.returncode == 0
     assert "echo gave the right answer" in result.stdout
@@ -79,6 +80,13 @@ def test_the_first_step_that_fails_gives_the_next_thing_to_do(board, changes, st
     assert all(verdict == "ok" for _, verdict in passed)
     assert advice in result.stdout.partition("Next: ")[2]
     assert result.returncode == 1
+
+
+def test_a_wrong_secret_is_told_from_a_wrong_key(board):
+    store(board, secret="00" * 16)
+    result = run(board, NACRE, "doctor")
+    assert [step for step, verdict in verdicts(result).items() if verdict != "ok"] == ["secret"]
+    assert "another secret" in result.stdout and result.returncode == 1
 
 
 def test_drops_are_shown_by_kind(board):

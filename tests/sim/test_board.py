@@ -33,7 +33,7 @@ import os, random, socket
 from scapy.layers.inet import ICMP, IP
 import host
 
-assert [name for _, name in socket.if_nameindex()] == ["lo", "nacre0"]
+assert [name for _, name in socket.if_nameindex()] == ["lo", "board0", "nacre0"]
 with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as raw:
     raw.settimeout(60)
     for size in (0, 56, 200, 1472):
@@ -176,6 +176,8 @@ def test_the_trace_shows_the_role_s_clock_at_its_real_rate(tmp_path):
         (["echo", "--info", "absent/board.json"], "cannot write absent/board.json"),
         (["echo", "--pcap", "absent/wire.pcap"], "cannot write absent/wire.pcap"),
         (["echo", "--pcap", "same", "--trace", "./same"], "different files"),
+        (["echo", "--loss", "2"], "such as 0.02"),
+        (["echo", "--join", "absent.json"], "cannot read absent.json"),
         (["echo", "--", "true"], "needs --tap"),
     ],
 )
@@ -189,14 +191,20 @@ def test_a_wrong_argument_is_named_and_older_files_stay(tmp_path, arguments, mes
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_info_file_reads_back_however_it_was_saved(tmp_path, encoding):
-    info = BoardInfo("127.0.0.1", 5, bytes(range(16)), (1, 2))
+    info = BoardInfo("127.0.0.1", 5, bytes(range(16)), (1, 2), 6, "ab" * 16)
     (tmp_path / "info").write_text(info.text(), encoding, newline="\r\n")
     assert BoardInfo.read(tmp_path / "info") == info
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "version is 2"), ({"key": "00"}, "1 bytes"), ({"port": 0}, "not a port")],
+    [
+        ({"version": 2}, "version is 2"),
+        ({"key": "00"}, "1 bytes"),
+        ({"port": 0}, "not a port"),
+        ({"token": "a\r\nb"}, "its token"),
+        ({"http": "http://127.0.0.2:80"}, "its http"),
+    ],
 )
 def test_a_wrong_info_file_is_explained(tmp_path, change, message):
     fields = json.loads(BoardInfo("127.0.0.1", 5, bytes(16)).text())

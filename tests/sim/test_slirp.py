@@ -31,7 +31,7 @@ def from_board(destination, payload, **ip):
 @pytest.fixture
 def network():
     """A network on which ``client`` has sent the board a datagram."""
-    slirp = Slirp(libslirp(), BOARD, GATEWAY, PORT)
+    slirp = Slirp(libslirp(), BOARD, GATEWAY, PORT, PORT)
     with listener() as client:
         client.sendto(b"request", (slirp.host, slirp.port))
         assert Ether(slirp.read())[ARP].pdst == str(BOARD.ip)
@@ -59,6 +59,23 @@ def test_the_board_cannot_reach_a_socket_that_never_wrote_to_it(network, address
         for attempt in (lambda: udp.recv(100), tcp.accept):
             with pytest.raises(BlockingIOError):
                 attempt()
+
+
+def test_the_board_can_answer_a_connection_but_not_open_one_to_its_port(network):
+    slirp, _ = network
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        client.connect((slirp.host, slirp.tcp_port))
+        syn = Ether(slirp.read())[TCP]
+        ports = {"sport": PORT, "dport": syn.sport}
+        slirp.write(from_board(GATEWAY, TCP(**ports, flags="RA", ack=syn.seq + 1)))
+        client.settimeout(10)
+        assert client.recv(1) == b""
+    with socket.create_server(("127.0.0.1", syn.sport)) as successor:
+        successor.setblocking(False)
+        slirp.write(from_board(GATEWAY, TCP(**ports, flags="S")))
+        with pytest.raises(BlockingIOError):
+            successor.accept()
 
 
 def test_ip_options_cannot_pose_as_allowed_ports(network):

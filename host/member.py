@@ -1,0 +1,143 @@
+"""Lets a program be a node of a cluster, and talk to roles and other programs by node id."""
+
+import select
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, Self, TypeVar
+
+from host.table import Table, checked_table
+from hw.errors import NacreError
+from shell.routing.formats import FIRST_PORT, MAX_DATAGRAM_BYTES, PORTS
+
+_RECEIVE_BUFFER_BYTES = 4 << 20
+_T = TypeVar("_T")
+
+
+class Message(NamedTuple):
+    """A datagram, and the node and port that sent it."""
+
+    node: int
+    port: int
+    data: bytes
+
+
+class Member:
+    """One ``port`` of the node ``node_id``, whose address in ``table`` is this computer's.
+
+    Like a board, it hears only the table's members, and sends only to them. A ``timeout`` is in
+    seconds, and ends with ``TimeoutError``. Close it, or use ``with``.
+    """
+
+    def __init__(self, table: Table, node_id: int, port: int = 0) -> None:
+        self.table = checked_table(table)
+        self.node_id, self.port = node_id, port
+        #: Datagrams and connections from outside the table.
+        self.refused = 0
+        self._nodes = {address: node for node, address in self.table.items()}
+        self._datagrams = self._bound(socket.SOCK_DGRAM)
+        self._datagrams.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
+        self._listener: socket.socket | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the port. Connections that have been handed out stay open."""
+        for opened in filter(None, (self._datagrams, self._listener)):
+            opened.close()
+
+    def send(self, node: int, data: bytes, port: int = 0) -> None:
+        """Sends one datagram, which may be lost like any other."""
+        if (size := memoryview(data).nbytes) > MAX_DATAGRAM_BYTES:
+            raise NacreError(f"a datagram has at most {MAX_DATAGRAM_BYTES} bytes, not {size}")
+        _wait(self._datagrams, select.POLLOUT)
+        self._datagrams.sendto(data, self._end(node, port))
+
+    def receive(self, timeout: float | None = None) -> Message:
+        """The next datagram from a member."""
+
+        def attempt() -> Message | None:
+            data, (address, port) = self._datagrams.recvfrom(1 << 16)
+            if address in self._nodes and 0 <= port - FIRST_PORT < PORTS:
+                return Message(self._nodes[address], port - FIRST_PORT, data)
+            return None
+
+        return self._first(self._datagrams, attempt, timeout)
+
+    def connect(self, node: int, port: int = 0, timeout: float | None = 10) -> socket.socket:
+        """A TCP connection to a member. It keeps ``timeout``, as ``create_connection`` has it."""
+        own = (self.table[self.node_id], 0)
+        try:
+            return socket.create_connection(self._end(node, port), timeout, own)
+        except TimeoutError:
+            raise TimeoutError(
+                f"node {node} does not answer; is node {self.node_id} in its routing table?"
+            ) from None
+
+    def listen(self) -> None:
+        """Lets members connect to this port from now on."""
+        if not self._listener:
+            self._listener = self._bound(socket.SOCK_STREAM)
+            self._listener.listen()
+
+    def accept(self, timeout: float | None = None) -> tuple[int, socket.socket]:
+        """The next member that connects, and its connection. Implies :meth:`listen`."""
+        self.listen()
+        listener = self._listener
+        assert listener is not None
+
+        def attempt() -> tuple[int, socket.socket] | None:
+            connection, (address, _) = listener.accept()
+            if address in self._nodes:
+                return self._nodes[address], connection
+            connection.close()
+            return None
+
+        return self._first(listener, attempt, timeout)
+
+    def _first(
+        self, source: socket.socket, attempt: Callable[[], _T | None], timeout: float | None
+    ) -> _T:
+        """Repeats ``attempt`` past outsiders, who cannot make it take longer than ``timeout``."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            if _wait(source, select.POLLIN, deadline):
+                with suppress(BlockingIOError):  # Another thread was first.
+                    if found := attempt():
+                        return found
+                    self.refused += 1
+            if deadline is not None and time.monotonic() >= deadline:
+                raise TimeoutError(f"nothing came from a member in {timeout:g} s")
+
+    def _end(self, node: int, port: int) -> tuple[str, int]:
+        if node not in self.table:
+            raise NacreError(f"node {node} is not in the table, which has {sorted(self.table)}")
+        if not 0 <= port < PORTS:
+            raise NacreError(f"a node's port must be from 0 to {PORTS - 1}, not {port}")
+        return self.table[node], FIRST_PORT + port
+
+    def _bound(self, kind: socket.SocketKind) -> socket.socket:
+        end = self._end(self.node_id, self.port)
+        made = socket.socket(socket.AF_INET, kind)
+        # For TCP this only skips TIME-WAIT; for UDP it would let another program share the port.
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+        made.setblocking(False)
+        try:
+            made.bind(end)
+        except OSError as error:
+            made.close()
+            raise NacreError(
+                f"cannot be node {self.node_id} at {end[0]}:{end[1]}: {error.strerror}"
+            ) from None
+        return made
+
+
+def _wait(source: socket.socket, event: int, deadline: float | None = None) -> bool:
+    poller = select.poll()
+    poller.register(source, event)
+    return bool(poller.poll(deadline and 1000 * max(deadline - time.monotonic(), 0)))
