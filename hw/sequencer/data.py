@@ -52,7 +52,7 @@ class Data:
             raise ValueError(f"{value!r} is not a number, bytes or a record")
         if not ~MASK <= value <= MASK:
             raise ValueError(f"{value} does not fit 32 bits")
-        return value & MASK
+        return int(value) & MASK  # An IntFlag would keep its type, and Amaranth its width.
 
     def array(self, array: Array) -> Cell:
         cell = self._cell(array, None, "array", lambda: array.words)

@@ -248,7 +248,7 @@ class Expressions:
         def extreme(largest: bool) -> Callable[..., Node]:
             def of(first: Node, second: Node, *more: Node) -> Node:
                 values = map(word, (first, second, *more))
-                return reduce(lambda a, b: operators.extreme(a, b, largest), values)
+                return reduce(lambda a, b: tree.Extreme(largest, a, b), values)
 
             return of
 

@@ -101,6 +101,8 @@ class Facts(NamedTuple):
     def after(self, step: Instruction) -> "Facts":
         op, operand = step.op, step.operand
         named = frozenset([operand] if isinstance(operand, int | Word) else [])
+        if op in (Op.LOAD, Op.INDEX):
+            named |= {b if a == operand else a for a, b in self.copies if operand in (a, b)}
         if op == Op.LOAD:
             return self if named & self.accumulator else self._replace(accumulator=named)
         if op == Op.INDEX:
@@ -121,7 +123,7 @@ class Facts(NamedTuple):
         if self.base & self.accumulator:
             index |= _direct(named)
         if operand.cell.local:
-            copies |= {(operand, at) for at in _direct(self.accumulator) if not local(at)}
+            copies |= {(operand, at) for at in _direct(self.accumulator)}
         # Whatever the store overwrites gets the accumulator's value, so those facts all stand.
         return Facts(self.accumulator | named, index, copies)
 

@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
+from amaranth.utils import ceil_log2, exact_log2
 
 from hw.cells.ram import Ram
 from hw.logic import one_of
@@ -17,8 +17,9 @@ from hw.sequencer.isa import Slot
 from hw.sequencer.language import Input, InStream, Output, OutStream, Port, Strobe
 from hw.sequencer.program import Program
 
+BLOCK_WORDS = 1024
 #: The most words that block RAMs hold side by side, with contents and an output register.
-_BANK_BITS = 11
+_BANK_WORDS = 2 * BLOCK_WORDS
 
 
 def _members(port: Port) -> dict[str, Any]:
@@ -35,15 +36,32 @@ def _members(port: Port) -> dict[str, Any]:
     return {port.name: Out(1)}
 
 
+def _from(m: Module, address: Value, start: int, word: Value, lower: Value) -> Value:
+    """``word`` if the address of two cycles ago was ``start`` or more, and else ``lower``."""
+    if not start:
+        return word
+    beyond = address[exact_log2(BLOCK_WORDS) :] >= start // BLOCK_WORDS
+    return Mux(registered(m, registered(m, beyond), f"from_{start}"), word, lower)
+
+
 class Sequencer(wiring.Component):
     """Runs ``program`` from reset, with a member for each of its ports.
 
-    ``image`` replaces the data at power-up. Every output comes from a register.
+    ``image`` replaces the data at power-up. Words that do not fit ``rom_blocks`` block RAMs are
+    made of LUTs, as with ``lut_ram`` the data are. Every output comes from a register.
     """
 
     def __init__(
-        self, program: Program, *, image: bytes | None = None, lut_ram: bool = False
+        self,
+        program: Program,
+        *,
+        image: bytes | None = None,
+        rom_blocks: int = 4,
+        lut_ram: bool = False,
     ) -> None:
+        self._rom_blocks = rom_blocks
+        #: For the program and its data.
+        self.block_rams = min(-(-program.words // BLOCK_WORDS), rom_blocks) + (not lut_ram)
         self._program = program
         self._data = program.memory(image)
         self._lut_ram = lut_ram
@@ -62,17 +80,23 @@ class Sequencer(wiring.Component):
         return m
 
     def _rom(self, m: Module, core: Core) -> None:
-        rom, banks = self._program.rom, []
-        for start in range(0, len(rom), 1 << _BANK_BITS):
-            words = rom[start : start + (1 << _BANK_BITS)]
-            bank = Ram(isa.WORD_BITS, max(ceil_log2(len(words)), 10), words)
-            m.submodules[f"rom_{len(banks)}"] = bank
-            m.d.comb += bank.read_address.eq(core.fetch_address)
-            banks.append(bank.read_data)
-        if len(banks) > 1:
-            upper = registered(m, registered(m, core.fetch_address[_BANK_BITS]), "upper")
-            banks = [Mux(upper, banks[1], banks[0])]
-        m.d.comb += core.instruction.eq(banks[0])
+        rom, address = self._program.rom, core.fetch_address
+        in_blocks = rom[: self._rom_blocks * BLOCK_WORDS]
+        word: Any = None
+        for start in range(0, len(in_blocks), _BANK_WORDS):
+            words = in_blocks[start : start + _BANK_WORDS]
+            bank = Ram(isa.WORD_BITS, ceil_log2(max(len(words), BLOCK_WORDS)), words)
+            m.submodules[f"rom_{start}"] = bank
+            m.d.comb += bank.read_address.eq(address)
+            word = _from(m, address, start, bank.read_data, word)
+        if rest := rom[len(in_blocks) :]:
+            m.submodules.rom_rest = table = memory.Memory(
+                shape=isa.WORD_BITS, depth=len(rest), init=rest, attrs={"rom_style": "logic"}
+            )
+            read = table.read_port(domain="comb")
+            m.d.comb += read.addr.eq(registered(m, address, "address"))
+            word = _from(m, address, len(in_blocks), registered(m, read.data, "rest"), word)
+        m.d.comb += core.instruction.eq(word)
 
     def _block_ram(self, m: Module, core: Core) -> None:
         """Each byte has nine bits, as in a RAM of 2,048 bytes, so that the same patch serves."""

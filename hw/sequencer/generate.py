@@ -1,6 +1,7 @@
 """Instructions for expressions. Reloads and needless stores are left for the optimiser."""
 
 from collections.abc import Callable, Iterator
+from itertools import combinations
 
 from hw.sequencer import isa
 from hw.sequencer.isa import Instruction, Op, Operand, Slot, Word
@@ -12,6 +13,7 @@ from hw.sequencer.tree import (
     Choose,
     Effect,
     Either,
+    Extreme,
     Known,
     Let,
     Node,
@@ -22,6 +24,7 @@ from hw.sequencer.tree import (
     calls,
     commute,
     temporary,
+    uses_ports,
 )
 
 #: The shifts that one instruction does, by their leftward rotation and the mask that follows it.
@@ -95,6 +98,10 @@ class Generator:
             case Rotate(value, left):
                 self.load(value)
                 self.emit(Op.SHIFT, value=isa.rotation(left))
+            case Extreme():
+                self.extreme(node)
+            case Not(Not(value)) if not isinstance(value, Below | Not | Either):
+                self.load(Either(False, value, Number(1)))
             case Below() | Not():
                 self.load(Choose(node, Number(1), Number(0)))
             case Either(stops_on, left, right):
@@ -132,15 +139,40 @@ class Generator:
         self.load(left)
         self.apply(op, right)
 
+    def extreme(self, node: Extreme) -> None:
+        """``right`` plus the difference from it, or plus 0."""
+        left, right, end = node.left, node.right, self.label()
+        if not is_operand(right) or uses_ports(right):
+            left = left if commute(left, right) else self.hold(left)
+            if is_operand(left) and not uses_ports(left):
+                left, right = right, left
+            else:
+                right = self.hold(right)
+        if isinstance(left, Number):
+            left, right = right, left
+        if isinstance(right, Number) and right.value in isa.TESTABLE:
+            self.load(left)
+            self.emit(Op.IF_BELOW, None, right.value, node.largest, end)
+            self.load(right)
+            self.mark(end)
+            return
+        self.combine(Op.SUBTRACT, left, right)
+        self.emit(Op.IF_BORROW, negate=node.largest, target=end)
+        self.load(Number(0))
+        self.mark(end)
+        self.apply(Op.ADD, right)
+
     def call(self, node: Call) -> None:
         pairs = list(zip(node.routine.parameters, node.arguments, strict=True))
-        if any(calls(argument) for argument in node.arguments[1:]):
-            # That call may be to the same routine, and use its parameters.
+        ordered = all(commute(a, b) for a, b in combinations(node.arguments, 2))
+        # A call among the arguments may be to the same routine, and use its parameters.
+        if not ordered or any(map(calls, node.arguments)):
             pairs = [(parameter, self.hold(argument)) for parameter, argument in pairs]
-        for parameter, argument in pairs[:-1]:
-            self.assign(parameter, argument)
-        for _, argument in pairs[-1:]:
-            self.load(argument)
+        for parameter, argument in sorted(pairs, key=lambda pair: pair[0] is node.routine.carried):
+            if parameter is node.routine.carried:
+                self.load(argument)
+            else:
+                self.assign(parameter, argument)
         self.emit(Op.CALL, target=node.routine.label)
 
     def assign(self, place: Place, value: Node) -> None:
@@ -187,6 +219,14 @@ class Generator:
             case Below(left, Number(limit)) if limit in isa.TESTABLE:
                 self.load(left)
                 self.emit(Op.IF_BELOW, None, limit, not when, target)
+            case Below(left, right) if (
+                is_operand(left) and not is_operand(right) and commute(left, right)
+            ):
+                skip = self.label()
+                self.combine(Op.SUBTRACT, right, left)
+                self.emit(Op.IF_BORROW, target=skip if when else target)
+                self.emit(Op.IF_ZERO, negate=when, target=target)
+                self.mark(skip)
             case Below(left, right):
                 self.combine(Op.SUBTRACT, left, right)
                 self.emit(Op.IF_BORROW, negate=not when, target=target)

@@ -12,7 +12,7 @@ SIGN = 0x8000_0000
 
 def u32(value: int) -> int:
     """``value`` modulo 2**32, as every result is on a sequencer."""
-    return value & MASK
+    return int(value) & MASK
 
 
 def before(a: int, b: int) -> bool:
@@ -61,7 +61,7 @@ class Output(Port):
 
     def __init__(self, width: int, *, init: int = 0, strobe: bool = False) -> None:
         super().__init__(width)
-        self.init = self._value = init
+        self.init = self._value = int(init)
         self.strobe = strobe
         self.on_write: Callable[[int], object] = int
 

@@ -10,7 +10,7 @@ from typing import Any
 from hw.sequencer import tree
 from hw.sequencer.isa import DATA_WORDS, Cell, Op, Word
 from hw.sequencer.language import MASK, Records
-from hw.sequencer.tree import Below, Binary, Choose, Either, Known, Let, Node, Not, Number, Place
+from hw.sequencer.tree import Below, Binary, Either, Known, Let, Node, Not, Number, Place
 
 ToWord = Callable[[Node], Node]
 
@@ -51,7 +51,7 @@ _PYTHON: dict[type, Callable[..., Any]] = {
 def amount(node: Node) -> int:
     if not isinstance(node, Known) or not isinstance(node.value, int) or node.value < 0:
         raise ValueError("shifts, products and quotients need a constant that is not negative")
-    return node.value
+    return int(node.value)
 
 
 def as_kind(node: Node, kind: Records[Any] | None) -> Node:
@@ -123,13 +123,6 @@ def unary(op: ast.unaryop, operand: Node, word: ToWord) -> Node:
         case ast.USub():
             return tree.binary(Op.SUBTRACT, Number(0), word(operand))
     return word(operand)
-
-
-def extreme(a: Node, b: Node, largest: bool) -> Node:
-    def choose(a: Node, b: Node) -> Node:
-        return Choose(Below(a, b), b, a) if largest else Choose(Below(a, b), a, b)
-
-    return shared(a, lambda a: shared(b, lambda b: choose(a, b)))
 
 
 def chain(ops: list[ast.cmpop], operands: list[Node], word: ToWord) -> Node:

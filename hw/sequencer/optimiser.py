@@ -1,5 +1,6 @@
 """Removes what is already known or never needed, and lets locals share words."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from hw.sequencer import isa
@@ -10,14 +11,14 @@ from hw.sequencer.language import MASK
 from hw.sequencer.tree import ARITHMETIC
 
 
-def _simplified(step: Instruction, facts: Facts) -> Instruction | None:
+def _simplified(step: Instruction, facts: Facts, substitute: bool) -> Instruction | None:
     op, operand, number = step.op, step.operand, facts.number
-    if op in (Op.LOAD, Op.STORE) and operand in facts.accumulator:
+    if op == Op.STORE and operand in facts.accumulator:
         return None
-    if op == Op.INDEX and facts.base & (facts.accumulator if operand is None else {operand}):
+    if op in (Op.LOAD, Op.INDEX) and not isinstance(operand, Slot) and facts.after(step) is facts:
         return None
-    if op in isa.READS and local(operand):
-        sources = [source for copy, source in facts.copies if copy == operand]
+    if substitute and op in isa.READS and local(operand):
+        sources = [at for copy, at in facts.copies if copy == operand and not local(at)]
         if sources:
             operand = min(sources, key=lambda source: (isinstance(source, Word), str(source)))
             step = step._replace(operand=operand)
@@ -33,10 +34,12 @@ def _simplified(step: Instruction, facts: Facts) -> Instruction | None:
     return Instruction(Op.JUMP, target=step.target, origin=step.origin) if taken else None
 
 
-def _use_facts(code: Code) -> Code:
+def _use_facts(code: Code, substitute: bool) -> Code:
     # Code that never runs stays: the instruction before it would fall into something else.
     pairs = zip(code, known(code), strict=True)
-    steps = (step if facts is None else _simplified(step, facts) for step, facts in pairs)
+    steps = (
+        step if facts is None else _simplified(step, facts, substitute) for step, facts in pairs
+    )
     return [step for step in steps if step]
 
 
@@ -117,7 +120,7 @@ def _share_locals(code: Code, *, only_copies: bool) -> Code:
         leader.update({cell: a for cell, old in leader.items() if old is b})
         return True
 
-    for source, copy in copies:
+    for (source, copy), _ in Counter(copies).most_common():
         join(source, copy)
     if not only_copies:
         words: list[Cell] = []
@@ -131,16 +134,17 @@ def _share_locals(code: Code, *, only_copies: bool) -> Code:
     ]
 
 
-def _settle(code: Code, labels: Iterator[int]) -> Code:
+def _settle(code: Code, labels: Iterator[int], *, substitute: bool = True) -> Code:
     for _ in range(20):
         earlier = code
-        code = _peephole(_drop_unneeded(_use_facts(straighten(code, labels))))
+        code = _peephole(_drop_unneeded(_use_facts(straighten(code, labels), substitute)))
         if code == earlier:
             break
     return code
 
 
 def optimise(code: Code, labels: Iterator[int]) -> Code:
-    for only_copies in (True, False):
-        code = _share_locals(_settle(code, labels), only_copies=only_copies)
+    # To put a copy's source in its place would hide the copies that can share a word.
+    code = _share_locals(_settle(code, labels, substitute=False), only_copies=True)
+    code = _share_locals(_settle(code, labels), only_copies=False)
     return _peephole(_settle(code, labels), fuse=True)

@@ -33,8 +33,8 @@ class Function:
                 argument = tree.temporary(name, argument.kind)
                 self.routine.parameters.append(argument)
             self.expressions.names[name] = argument
-        for parameter in self.routine.parameters[-1:]:
-            self.out.apply(Op.STORE, parameter)
+        if self.routine.carried:
+            self.out.apply(Op.STORE, self.routine.carried)
         self.block(self.source.definition.body)
         self.out.emit(Op.RETURN)
         return self.routine

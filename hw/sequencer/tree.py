@@ -61,6 +61,13 @@ class Below(Node):
 
 
 @dataclass(frozen=True)
+class Extreme(Node):
+    largest: bool
+    left: Node
+    right: Node
+
+
+@dataclass(frozen=True)
 class Not(Node):
     value: Node
 
@@ -100,13 +107,18 @@ class Effect(Node):
 
 @dataclass(eq=False)
 class Routine:
-    """A compiled function. Its last parameter and its result travel in the accumulator."""
+    """A compiled function. Its result travels in the accumulator."""
 
     label: int
     parameters: list[Place] = field(default_factory=list)
     code: list[Instruction] = field(default_factory=list)
     has_result: bool = False
     kind: Records[Any] | None = None
+
+    @property
+    def carried(self) -> Place | None:
+        """The parameter that does too. A record is mostly passed on, so it stays in its word."""
+        return next((each for each in reversed(self.parameters) if each.kind is None), None)
 
 
 @dataclass(frozen=True)

@@ -207,9 +207,13 @@ def load(path):
 
 
 def random_program(folder, seed, functions=3):
-    """A fresh module, whose ``io`` has its inputs and notes in ``sent`` all that is put."""
     path = folder / f"program_{seed}_{functions}.py"
     path.write_text(Writer(seed).program(functions))
+    return connected(path, seed)
+
+
+def connected(path, seed):
+    """A fresh module, whose ``io`` has its inputs and notes in ``sent`` all that is put."""
     module = load(path)
     module.sent = []
     module.io.fixed.value = 0xABCDE

@@ -5,7 +5,7 @@ from boards.roles import find_board
 from hw.sequencer import Emulator, Sequencer, compile_program
 from sim.bench import Bench, run_bench
 from sim.cells import ecp5_models
-from tests.hw.sequencer.programs import Endless, random_program
+from tests.hw.sequencer.programs import HEAD, Endless, connected, random_program
 
 #: From the fetch of the instruction after a strobe's to the edge that samples the pulse.
 LAG = 8
@@ -32,14 +32,38 @@ async def sends_what_python_does(dut):
         await sink.expect_nothing()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_core_agrees_with_python_and_to_the_cycle_with_the_emulator(tmp_path, seed):
-    python, module = (random_program(tmp_path, seed, 5) for _ in range(2))
+def check(python, module, seed, *, stalls=0.0, tuned=False, **options):
     python.main()
-    program = compile_program(module.main, module.io)
+    program = compile_program(module.main, module.io, rom_words=4096)
     emulator = Emulator(program)
     assert emulator.run(100_000, lambda: module.io.tick.count)
-    stalls = 0.9 * (seed % 4 == 1)
     parameters = {"seed": seed, "sent": python.sent, "cycles": emulator.cycles, "stalls": stalls}
-    tuned = {"platform": find_board("colorlight"), "sources": ecp5_models()} if seed == 0 else {}
-    run_bench(Sequencer(program, lut_ram=seed == 2), __file__, parameters=parameters, **tuned)
+    cells = {"platform": find_board("colorlight"), "sources": ecp5_models()} if tuned else {}
+    run_bench(Sequencer(program, **options), __file__, parameters=parameters, **cells)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    list(enumerate([{"tuned": True}, {"stalls": 0.9}, {"lut_ram": True, "rom_blocks": 0}, {}, {}])),
+)
+def test_the_core_agrees_with_python_and_to_the_cycle_with_the_emulator(tmp_path, seed, options):
+    check(*(random_program(tmp_path, seed, 5) for _ in range(2)), seed, **options)
+
+
+def test_a_long_program_spans_banks_and_luts(tmp_path):
+    """Its numbers are flags, whose own width must not cut a word."""
+    lines = [f"    g = u32(g + Flag({n})) ^ table[{n % 8}]" for n in range(1, 1560)]
+    path = tmp_path / "long.py"
+    path.write_text(
+        "\n".join(
+            [
+                f"from enum import IntFlag\n{HEAD}",
+                "Flag = IntFlag('Flag', 'A B')\ntable[0] = Flag.B\ndef main():\n    global g",
+                *lines,
+                "    io.tx.put(g)\n    io.tick()",
+            ]
+        )
+    )
+    program = check(*(connected(path, 0) for _ in range(2)), 0, rom_blocks=3)
+    assert program.words > 3 * 1024
