@@ -18,8 +18,14 @@ from shell.protocol import Description
 from shell.record import Record
 from shell.tcp.ports import BEAT, CLOSE, OPENED
 
-_ADDRESSES = map(IPv4Address, ("10.0.2.15", "255.255.255.0", "10.0.2.2"))
-RECORD = Record(b"\x02\0\0\0\0\x01", *_ADDRESSES, bytes(range(16)), bytes(range(160, 176)))
+RECORD = Record(
+    mac=bytes.fromhex("020000000001"),
+    ip=IPv4Address("10.0.2.15"),
+    netmask=IPv4Address("255.255.255.0"),
+    gateway=IPv4Address("10.0.2.2"),
+    key=bytes(range(16)),
+    secret=bytes(range(160, 176)),
+)
 TOKEN = RECORD.secret.hex()
 DESCRIPTION = Description("bed", "echo", {"size": 3}, 125.0, True, 8000, 2000, 2, registers=4)
 #: No byte, with the reply that it sets off, takes this long.

@@ -93,7 +93,7 @@ def measure() -> dict[str, float | str]:
     bed.call("GET /status")
     return {
         "fuzzed HTTP requests, with no wedge and no change without the secret": statuses.total(),
-        "their statuses": ", ".join(f"{n:,} × {status}" for status, n in sorted(statuses.items())),
+        "their statuses": ", ".join(f"{status}: {n:,}" for status, n in sorted(statuses.items())),
         "GET /status, cycles of the program alone": bed.emulator.cycles - start,
     }
 

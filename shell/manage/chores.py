@@ -10,3 +10,9 @@ def do_chores() -> None:
     if io.event.ready():
         note(io.event.get())
     dhcp.poll()
+
+
+def glance() -> None:
+    """For each byte of HTTP: a datagram is offered only briefly, and a lease may hang on it."""
+    if dhcp.io.datagram_offered.value:
+        do_chores()

@@ -2,7 +2,7 @@
 
 from hw.sequencer import Variables, rotate_left
 from shell.manage import text
-from shell.manage.chores import do_chores
+from shell.manage.chores import do_chores, glance
 from shell.manage.ports import io
 from shell.tcp.ports import BEAT
 
@@ -22,9 +22,9 @@ writer = Writer()
 
 
 def put(byte: int) -> None:
+    glance()
     if writer.muted:
         return
-    # Room comes with the client's acknowledgement, which may be queued behind a datagram for DHCP.
     while not io.send.ready():
         do_chores()
     io.send.put(byte | writer.connection)

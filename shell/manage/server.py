@@ -3,6 +3,7 @@
 from shell.manage import text
 from shell.manage.api import MAX_BODY_BYTES, MAX_HEAD_BYTES
 from shell.manage.calls import perform, write_result
+from shell.manage.chores import glance
 from shell.manage.head import LF, SPACE, take_head
 from shell.manage.ports import io
 from shell.manage.reply import CONNECTION_SHIFT, command, put, write, write_name, write_text, writer
@@ -28,6 +29,7 @@ def serve_packet() -> None:
 
     status = 0
     while not beat & _LAST:
+        glance()
         beat = io.received.get()
         if status or not request.phase:
             continue
@@ -63,10 +65,8 @@ def _judge(request: Request) -> int:
     method = request.method
     if not Word.GET <= method <= Word.OPTIONS:
         return text.NOT_IMPLEMENTED
-    if (
-        path > Word.REGISTERS
-        or (path == Word.REGISTERS
-        and request.register >= io.register_count.value)
+    if path > Word.REGISTERS or (
+        path == Word.REGISTERS and request.register >= io.register_count.value
     ):
         return text.NOT_FOUND
     if method <= Word.HEAD:

@@ -45,9 +45,6 @@ async def pulse(bench, port, value=1):
 
 async def boot(dut):
     bench = await Bench.start(dut)
-    if bench.parameters["loaded"]:
-        bench.pin("record").value = int.from_bytes(RECORD.pack())
-        await bench.reset("sync")
     await bench.cycles(3000)
     assert bench["booted"]
     assert bench["key"].to_bytes(16) == RECORD.key
@@ -115,13 +112,9 @@ async def calls_reach_the_ports(dut):
     assert bench["tcp_secret"] >> 32 not in (0, bench["tcp_secret"] % 2**32)
 
 
-@pytest.mark.parametrize(
-    ("loaded", "test"),
-    [(False, "status_and_recorder_tell_what_the_ports_do"), (True, "calls_reach_the_ports")],
-)
-def test_core(loaded, test):
-    core = Management(LONGEST.encode(), LONGEST.registers, record=RECORD, loaded=loaded)
-    run_bench(core, __file__, tests=[test], parameters={"loaded": loaded}, simulator="verilator")
+def test_core():
+    core = Management(LONGEST.encode(), LONGEST.registers, record=RECORD)
+    run_bench(core, __file__, simulator="verilator")
 
 
 def test_too_long_a_description_is_refused():

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.http_bed import DESCRIPTION, RECORD, TOKEN, Bed, request
 from benchmarks.http_fuzz import fuzz
 from shell import speck
-from shell.manage import board, text
+from shell.manage import board, dhcp, text
 from shell.manage.api import CONNECTIONS, MAX_BODY_BYTES, MAX_HEAD_BYTES, RECORDER_EVENTS, Event
 from shell.manage.ports import io
 from shell.manage.words import SPELLINGS, Word, digest_of
@@ -383,6 +383,21 @@ def test_events_are_recorded_while_a_client_has_no_room(bed):
     io.event.queue.append(Event.LINK_UP)
     bed.emulator.run(10_000)
     assert not io.event.queue and not bed.output[0]
+
+
+@pytest.mark.parametrize("cycles", [20_000, 100_000], ids=["reading", "replying"])
+def test_a_datagram_is_taken_in_the_midst_of_a_call(bed, cycles):
+    io.received.queue.extend([OPENED, *request("GET /status", None, "Cookie: " + "c" * 500)])
+    io.received.queue[-1] |= 0x100
+    bed.emulator.run(cycles)
+    assert bool(io.received.queue) != bool(bed.output[0]) and not bed.closed
+    datagrams = dhcp.io.datagrams_in.queue
+    datagrams.extend([*bytes(20), 0x100])
+    dhcp.io.datagram_offered.source = lambda: len(datagrams) == 21
+    bed.emulator.run(500)
+    assert len(datagrams) < 21
+    bed.emulator.run(500_000, lambda: bed.closed)
+    assert bed.reply().json["role"] == "echo"
 
 
 def test_no_slip_of_the_finger_spells_another_word():
