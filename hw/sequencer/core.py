@@ -50,24 +50,32 @@ def _among(word: Value, ops: Collection[Op]) -> Value:
     return _decoded(word, lambda op: op in ops)
 
 
+def gated(m: Module, wanted: Any, value: Any, name: str) -> Value:
+    """``value`` or 0, a cycle later. The register's reset does it, so a multiplexer is just ORs."""
+    return registered(m, Mux(wanted, value, 0), name, src_loc_at=1)
+
+
 class Core(wiring.Component):
-    """Both memories have a latency of 2. A port answers in the cycle after ``read_address``."""
+    """Both memories have a latency of 2."""
 
     fetch_address: Signal
     instruction: Signal
     read_address: Signal
     read_data: Signal
-    #: With ``read_address``, whether or not the instruction has to do with a port.
+    # Stage 3.
+    names_port: Signal
     port_number: Signal
-    port_data: Signal
-    #: With ``port_data``: the port is a stream that is not ready.
+    # Stage 4: the port is to be set, so its value is not wanted; it is a stream that is not ready.
+    sets: Signal
     port_busy: Signal
+    # Stage 5: its value, or 0 if none was named.
+    port_data: Signal
+    # Stage 6: it is to be written, or its beat taken.
+    moves_port: Signal
+    # Stage 7.
     write_address: Signal
     write_enable: Signal
     accumulator: Signal
-    #: A cycle before the accumulator has the value: this port is written, or its beat is taken.
-    moves_port: Signal
-    moved_port: Signal
 
     def __init__(self, address_bits: int) -> None:
         self.address_bits = address_bits
@@ -84,7 +92,8 @@ class Core(wiring.Component):
                 "write_enable": Out(1),
                 "accumulator": Out(32),
                 "moves_port": Out(1),
-                "moved_port": Out(isa.ADDRESS_BITS),
+                "names_port": Out(1),
+                "sets": Out(1),
             }
         )
 
@@ -139,30 +148,29 @@ class Core(wiring.Component):
         )
         reads, writes = _among(word, isa.READS | {Op.SHIFT}), _among(word, isa.WRITES | {Op.RETURN})
         at_port = (reads & ~word[isa.IMMEDIATE] | writes) & word[isa.PORT]
+        m.d.comb += self.names_port.eq(at_port)
         valid = alive(valid, "valid_4")
         p.put(target=target)
         p.step(
             immediate=reads & word[isa.IMMEDIATE],
             sets=_among(word, {Op.SET}),
             at_port=at_port,
-            reads_port=at_port & ~_among(word, {Op.SET}),
+            has_byte=reads & word[isa.IMMEDIATE] | p.near,
             blocks=at_port & word[isa.BLOCKS],
         )
 
         # Stage 4.
         word = p.word
-        number = one_of(
-            [
-                (p.immediate | p.near, word[:8]),
-                (p.immediate, Cat(Const(0, 8), word[8 : isa.IMMEDIATE])),
-                (p.sets, word[isa.ARGUMENT_BITS :][:4]),
-            ]
+        m.d.comb += self.sets.eq(p.sets)
+        number = (
+            gated(m, p.has_byte, word[:8], "byte")
+            | gated(m, p.immediate, word[8 : isa.IMMEDIATE], "upper") << 8
+            | gated(m, p.sets, word[isa.ARGUMENT_BITS :][:4], "nibble")
         )
         stepping = alive(by_bit | by_byte, "stepping")
         valid = alive(valid, "valid_5")
         p.put(fills=fills)
         p.step(
-            other=number | Mux(p.reads_port, self.port_data, 0),
             from_memory=_among(word, isa.READS | isa.MODIFIES) & ~p.immediate & ~p.at_port,
             subtracts=_among(word, {Op.SUBTRACT, Op.IF_BELOW}),
             busy=p.blocks & self.port_busy,
@@ -173,7 +181,8 @@ class Core(wiring.Component):
         # Stage 5. While the shifter steps, the logic unit passes an operand of 0.
         word = p.word
         runs = valid & ~p.busy
-        operand = (Mux(p.from_memory, self.read_data, 0) | p.other) ^ p.subtracts.replicate(32)
+        operand = Mux(p.from_memory, self.read_data, 0) | number | self.port_data
+        operand ^= p.subtracts.replicate(32)
         logic = Cat(_decoded(word, lambda op, n=n: _LOGIC.get(op, 0) >> n & 1) for n in range(2))
         indexes = _among(word, {Op.INDEX})
         logic |= Mux(indexes & word[isa.IMMEDIATE] & word[isa.PORT], _OR, 0)
@@ -239,7 +248,7 @@ class Core(wiring.Component):
             taken.eq((decided | returns | retries) & ~taken),
             self.write_enable.eq(stores & ~taken),
         ]
-        m.d.comb += [self.moves_port.eq(moves & ~taken), self.moved_port.eq(p.word)]
+        m.d.comb += self.moves_port.eq(moves & ~taken)
         back = self._stack(m, calls & ~taken, returns & ~taken, p.pc)
         p.step(target=Mux(returns, back, p.target))
 

@@ -1,8 +1,10 @@
 """A core with its program's memories and ports."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.build import Platform
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -12,7 +14,7 @@ from hw.cells.ram import Ram
 from hw.logic import one_of
 from hw.pipeline import registered
 from hw.sequencer import isa
-from hw.sequencer.core import Core
+from hw.sequencer.core import Core, gated
 from hw.sequencer.isa import Slot
 from hw.sequencer.language import Input, InStream, Output, OutStream, Port, Strobe
 from hw.sequencer.program import Program
@@ -128,24 +130,25 @@ class Sequencer(wiring.Component):
         width = ceil_log2(len(slots))
         used = [(step.op, step.operand) for step in steps if isinstance(step.operand, Slot)]
         read = {slot[:2] for op, slot in used if op in isa.READS | isa.MODIFIES}
-        values: list[tuple[Any, Any]] = [(0, Const(0))]
+        values: list[Value] = [Const(0)]
         busy: list[tuple[Any, Any]] = [(0, Const(0))]
         for number, (port, status, _) in enumerate(slots):
-            member = getattr(self, port.name)
-            named = registered(m, core.port_number[:width] == number, f"{port.name}_named")
-            value = member
+            value = member = getattr(self, port.name)
+            matches = core.names_port & (core.port_number[:width] == number)
+            named = registered(m, matches, f"{port.name}_named")
             if isinstance(port, InStream | OutStream):
                 ready = member.valid if isinstance(port, InStream) else ~member.valid
                 value = ready if status else member.payload
-                if not status:
-                    busy.append((named, ~ready))
+                busy += [] if status else [(named, ~ready)]
             if (port, status) in read:
-                values.append((named, value))
+                wanted = named & ~core.sets if isinstance(port, Output) else named
+                values.append(gated(m, wanted, value, f"{port.name}_read"))
             if not status and not isinstance(port, Input):
-                moves = Signal(name=f"{port.name}_moves")
-                m.d.sync += moves.eq(core.moves_port & (core.moved_port[:width] == number))
+                moves = gated(
+                    m, core.moves_port, registered(m, registered(m, named)), f"{port.name}_moves"
+                )
                 self._drive(m, port, moves, core.accumulator)
-        m.d.comb += [core.port_data.eq(one_of(values)), core.port_busy.eq(one_of(busy))]
+        m.d.comb += [core.port_data.eq(reduce(or_, values)), core.port_busy.eq(one_of(busy))]
 
     def _drive(self, m: Module, port: Port, moves: Value, value: Value) -> None:
         member = getattr(self, port.name)
