@@ -27,7 +27,9 @@ class Channel(wiring.Component):
     ``fetched`` is where the ring's unread bytes begin. ``overflow`` tells that the packet now
     arriving has run into them, and was cut there. While ``reading``, ``read_data`` follows
     ``read_address`` in the pages by ``Memory.LATENCY``. ``clear`` drops what the user has not taken.
-    Where ring and pages share a block RAM, the user waits for the network.
+    Where ring and pages share a block RAM, the user waits for the network. It then also waits
+    while bytes are ``promised`` to the outlet: a false acknowledgment may have freed their page,
+    and what is written there next is not for that peer.
     """
 
     user: Any
@@ -35,14 +37,15 @@ class Channel(wiring.Component):
     overflow: Signal
     fetched: Signal
     reading: Signal
+    promised: Signal
     read_address: Signal
     read_data: Signal
     clear: Signal
     idle: Signal
 
-    def __init__(self, share: Share, role: bool) -> None:
+    def __init__(self, share: Share, records: list[int]) -> None:
         self.share = share
-        self.writer = PageWriter(max(share.send_bytes, BANK_BYTES), role)
+        self.writer = PageWriter(max(share.send_bytes, BANK_BYTES), records)
         super().__init__(
             {
                 "user": Out(CHANNEL),
@@ -50,7 +53,7 @@ class Channel(wiring.Component):
                 "fetched": Out(range(share.ring_bytes)),
                 "read_address": In(ADDRESS_BITS),
                 "read_data": Out(8),
-                **dict.fromkeys(("reading", "clear"), In(1)),
+                **dict.fromkeys(("reading", "promised", "clear"), In(1)),
                 **dict.fromkeys(("overflow", "idle"), Out(1)),
             }
         )
@@ -95,7 +98,7 @@ class Channel(wiring.Component):
             half = len(head)
             pages = ring
             m.d.comb += [
-                writer.pause.eq(arrival.payload | arrival.commit),
+                writer.pause.eq(arrival.payload | arrival.commit | self.promised),
                 *ring.write(
                     Mux(storing, Cat(write.address, 1), writer.address[:half]),
                     Cat(Mux(storing, write.beat[:8], sent), write.beat[8]),

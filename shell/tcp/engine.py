@@ -3,26 +3,29 @@
 from functools import cache
 from typing import Any
 
-from amaranth import Cat, Const, Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.build import Platform
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.errors import NacreError
+from hw.logic import one_of
 from hw.sequencer import Program, Sequencer, compile_program
-from hw.stream import forward, packet_stream
+from hw.stream import packet_stream
 from shell.tcp.channel import Channel
 from shell.tcp.inlet import Inlet
 from shell.tcp.outlet import Outlet
-from shell.tcp.pages import TICKET
+from shell.tcp.pages import TICKET, take_turns
 from shell.tcp.ports import ADMIT, CHANNEL, CONNECTION_BITS, ENDPOINTS
+from shell.tcp.program import state
 from shell.tcp.program.main import run
-from shell.tcp.program.state import ROLE, Engine
+from shell.tcp.program.state import MANAGEMENT, ROLE, Engine
 from shell.tcp.sizing import MAX_CONNECTIONS, Share
 from shell.timers import TICK_BITS
 
 _LEAST_CONNECTIONS = 4
-_ROM_BLOCK_WORDS = 1024
+#: One block RAM.
+_ROM_WORDS = 1024
 
 
 @cache
@@ -32,7 +35,7 @@ def _program(connections: int, role_connections: int, shares: tuple[Share, ...])
     def main() -> None:
         run(tcp)
 
-    return compile_program(main, tcp.io)
+    return compile_program(main, tcp.io, rom_words=_ROM_WORDS)
 
 
 class Tcp(wiring.Component):
@@ -67,11 +70,11 @@ class Tcp(wiring.Component):
             raise NacreError(
                 f"TCP holds {MAX_CONNECTIONS} connections, not {connections} and {role_connections}"
             )
+        self.connections, self.role_connections = connections, role_connections
         self.shares = (Share(1), Share(role_banks)) if role_connections else (Share(1),)
         self.program = _program(connections, role_connections, self.shares)
-        rom_blocks = -(-self.program.words // _ROM_BLOCK_WORDS)
         #: The pool, the program and its data.
-        self.block_rams = sum(share.banks for share in self.shares) + rom_blocks + 1
+        self.block_rams = sum(share.banks for share in self.shares) + 2
         for_role = {
             "role": Out(CHANNEL),
             "admit": Out(ADMIT),
@@ -101,45 +104,64 @@ class Tcp(wiring.Component):
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         m.submodules.sequencer = core = Sequencer(self.program)
-        m.submodules.inlet = inlet = Inlet()
+        m.submodules.inlet = inlet = Inlet(self.role_connections)
         m.submodules.outlet = outlet = Outlet()
         wiring.connect(m, wiring.flipped(self.segments_in), inlet.i)
         wiring.connect(m, inlet.header, core.header)
-        wiring.connect(m, inlet.option, core.option)
         wiring.connect(m, outlet.o, wiring.flipped(self.segments_out))
 
-        channels = [Channel(share, user == ROLE) for user, share in enumerate(self.shares)]
-        for user, (channel, name) in enumerate(zip(channels, ("management", "role"), strict=False)):
+        count = self.role_connections + self.connections
+        records = (range(self.role_connections, count), range(self.role_connections))
+        channels = [Channel(share, [*records[n], count]) for n, share in enumerate(self.shares)]
+        users = zip(
+            channels, ("management", "role"), (core.fetched, core.role_fetched), strict=False
+        )
+        for user, (channel, name, fetched) in enumerate(users):
             m.submodules[name] = channel
             wiring.connect(m, channel.user, wiring.flipped(getattr(self, name)))
-            report, fetched = (
-                (core.role_report, core.role_fetched) if user else (core.report, core.fetched)
-            )
             m.d.comb += [
                 channel.arrival.eq(inlet.arrivals[user]),
                 channel.reading.eq(outlet.reading[user]),
+                channel.promised.eq(outlet.promised[user]),
                 channel.read_address.eq(outlet.read_address),
                 outlet.read_data[user].eq(channel.read_data),
                 channel.writer.ticket.eq(core.ticket),
                 channel.writer.offer.eq(core.ticket_written & (TICKET(core.ticket).role == user)),
-                *forward(channel.writer.report, report),
                 fetched.eq(channel.fetched),
             ]
+        take_turns(m, [channel.writer.report for channel in channels], core.report)
 
-        def of_each(flag: Any) -> Any:
-            return Cat(*map(flag, channels), Const(0))[:2]
-
-        calls, role_detail = self._serve_role(m, core, inlet, channels[ROLE:])
-        reported, hungry = (
-            of_each(lambda c: c.writer.report.valid),
-            of_each(lambda c: c.writer.hungry),
-        )
-        overflow, sending = of_each(lambda c: c.overflow).any(), ~outlet.vacant | outlet.copying
+        status = {
+            state.SEGMENT: inlet.header.valid,
+            state.VACANT: outlet.vacant,
+            state.REPORTED: core.report.valid,
+            state.HUNGRY: channels[MANAGEMENT].writer.hungry,
+            state.BLANK: inlet.blank,
+        }
+        detail = {
+            state.OVERFLOW: Cat(channel.overflow for channel in channels).any(),
+            state.FOR_ROLE: inlet.for_role,
+        }
+        if self.role_connections:
+            idle, granted = self._serve_role(m, core, inlet, channels[ROLE])
+            status |= {
+                state.ROLE_HUNGRY: channels[ROLE].writer.hungry,
+                state.CONNECT: self.connect.valid,
+                state.CLEARING: self.clearing,
+            }
+            detail |= {
+                state.ROLE_PROMISED: outlet.promised[ROLE],
+                state.ROLE_IDLE: idle,
+                state.ASKING: self.admit.valid,
+                state.GRANTED: granted,
+            }
         m.d.comb += [
-            core.status.eq(Cat(inlet.header.valid, outlet.vacant, reported, hungry, calls)),
-            core.detail.eq(Cat(overflow, inlet.blank, sending, role_detail)),
+            core.status.eq(one_of((flag, bit) for bit, flag in status.items())),
+            core.detail.eq(one_of((flag, bit) for bit, flag in detail.items())),
             core.now.eq(self.ticks << 32 - TICK_BITS),
             Cat(core.key_0, core.key_1).eq(self.secret),
+            core.length.eq(inlet.length),
+            core.mss.eq(inlet.mss),
             inlet.verdict.eq(core.verdict),
             inlet.judged.eq(core.verdict_written),
             inlet.knock.eq(core.knock),
@@ -152,26 +174,25 @@ class Tcp(wiring.Component):
         ]
         return m
 
-    def _serve_role(self, m: Module, core: Any, inlet: Inlet, role: list[Channel]) -> Any:
-        """Admits, connects and clears. Returns the role's bits of ``status`` and of ``detail``."""
-        if not role:
-            return Const(0), Const(0)
-        admit, granted, idle, calls = self.admit, Signal(), Signal(), Signal()
+    def _serve_role(
+        self, m: Module, core: Any, inlet: Inlet, role: Channel
+    ) -> tuple[Signal, Signal]:
+        """Admits, connects and clears. Returns whether the role is idle, and the last answer."""
+        admit, granted, idle = self.admit, Signal(), Signal()
         with m.If(admit.valid):
             m.d.sync += [admit.valid.eq(~admit.ready), granted.eq(admit.granted & ~self.clearing)]
         with m.Else():
             m.d.sync += admit.valid.eq(core.ask)
         m.d.sync += [
             self.clearing.eq(self.clear | self.clearing & ~core.cleared),
-            idle.eq(role[0].idle & ~inlet.decided),
+            idle.eq(role.idle & ~inlet.decided),
         ]
         m.d.comb += [
-            calls.eq(self.clearing | self.connect.valid),
-            role[0].clear.eq(self.clearing),
+            role.clear.eq(self.clearing),
             Cat(admit.peer, admit.port, admit.peer_port).eq(Cat(core.peer, core.ports)),
             admit.connection.eq(core.number),
             Cat(core.wanted_peer, core.wanted_ports).eq(self.connect.payload),
             self.connect.ready.eq(core.connected),
             self.connected.eq(core.number),
         ]
-        return calls, Cat(self.clearing, idle, admit.valid, granted)
+        return idle, granted

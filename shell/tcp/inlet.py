@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import StructLayout
@@ -10,24 +10,29 @@ from amaranth.lib.wiring import In, Out
 
 from hw.pipeline import registered
 from hw.stream import ends, moves, packet_stream
-from shell.net.formats import ENVELOPE, TCP
+from shell.net.formats import ENVELOPE, IPV4, MAX_FRAME_BYTES, TCP
 from shell.tcp.channel import ARRIVAL
-from shell.tcp.ports import MANAGEMENT_PORT
+from shell.tcp.options import Options
+from shell.tcp.ports import CONNECTION_BITS, MANAGEMENT_PORT
+from shell.tcp.tables import lookup
 
 #: Where TCP's header would start, since the envelope ends with the ports.
 TCP_START = ENVELOPE.size - TCP.span("sequence").start
 HEADER_BYTES = TCP_START + TCP.size
-#: Whether to keep the payload, behind this tag, in the ring of the role or of management.
-VERDICT = StructLayout({"tag": 7, "role": 1, "keep": 1})
+LENGTH_BITS = MAX_FRAME_BYTES.bit_length()
+#: Whether to keep the payload, behind a tag with these events, for the user of this record.
+VERDICT = StructLayout({"record": CONNECTION_BITS, "events": 3, "keep": 1})
+_LENGTH = TCP.span("checksum", TCP_START)
 _LULL_CYCLES = 8
 
 
 class Inlet(wiring.Component):
     """Copies the payload to its user's ring while the program is still judging the header.
 
-    ``header`` gives six words: the peer, the ports, and the rest of TCP's header. The program takes
-    any options from ``option``, which holds the copy up, and then pulses ``judged``. To write a tag
-    alone it pulses ``knock``, and judges the ``blank`` that follows.
+    ``header`` gives five words: the peer, the ports, the two numbers, and flags and window.
+    ``length``, ``mss`` and ``for_role`` hold until the program pulses ``judged``. To write a tag
+    alone it pulses ``knock``, and judges the ``blank`` that follows. The first ``role_connections``
+    records are the role's.
 
     After ``crowded``, all but management's segments are dropped unseen until there is a lull, so
     that a flood which the program cannot follow does not keep the stack's buffer full.
@@ -35,46 +40,54 @@ class Inlet(wiring.Component):
 
     i: Any
     header: Any
-    option: Any
     verdict: Any
     arrivals: Any
+    length: Signal
+    mss: Signal
+    for_role: Signal
     judged: Signal
     knock: Signal
     crowded: Signal
     blank: Signal
     decided: Signal
 
-    def __init__(self) -> None:
+    def __init__(self, role_connections: int) -> None:
+        self.role_connections = role_connections
         super().__init__(
             {
                 "i": In(packet_stream()),
                 "header": Out(stream.Signature(32)),
-                "option": Out(stream.Signature(8)),
                 "verdict": In(VERDICT),
+                **dict.fromkeys(("length", "mss"), Out(LENGTH_BITS)),
                 **dict.fromkeys(("judged", "knock", "crowded"), In(1)),
-                **dict.fromkeys(("blank", "decided"), Out(1)),
+                **dict.fromkeys(("for_role", "blank", "decided"), Out(1)),
                 "arrivals": Out(ARRIVAL).array(2),
             }
         )
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
+        m.submodules.options = options = Options()
         position = Signal(HEADER_BYTES, init=1)  # one-hot
-        filling, copying, more, presenting = Signal(), Signal(), Signal(), Signal()
-        knocked, shedding, keep, empty = Signal(), Signal(), Signal(), Signal()
+        header_left = Signal(range(64), reset_less=True)
+        filling, skipping, copying, more = Signal(), Signal(), Signal(), Signal()
+        presenting, knocked, shedding, keep = Signal(), Signal(), Signal(), Signal()
         start, commit = Signal(), Signal()
-        m.d.comb += [
-            self.i.ready.eq(filling | copying | self.option.ready & more),
-            self.option.valid.eq(self.i.valid & more),
-            self.option.payload.eq(self.i.p.data),
-        ]
         beat = registered(m, self.i.payload, "beat")
-        arrived = registered(m, self.i.valid & filling, "arrived")
-        for_role, plain = self._glance(m, beat.data, Mux(arrived, position >> 1, 0))
-        self._hold_header(m, beat.data, presenting, self.i.valid & filling)
+        m.d.comb += [
+            self.i.ready.eq(filling | skipping | copying),
+            options.start.eq(filling),
+            options.valid.eq(registered(m, self.i.valid & skipping)),
+            options.byte.eq(beat.data),
+            self.mss.eq(options.mss),
+        ]
+        # Through a gap a field takes junk, and then its own byte last of all.
+        words, malformed = self._glance(m, beat.data, registered(m, position, "at"))
+        held = Signal(init=1)
+        self._hold_header(m, beat.data, presenting, self.i.valid & filling & held)
 
         lull = Signal(_LULL_CYCLES)
-        m.d.sync += lull.eq(Mux(self.i.valid | ~position[0] | presenting, 0, Cat(1, lull)))
+        m.d.sync += lull.eq(Mux(self.i.valid | ~start, 0, Cat(1, lull)))
         m.d.sync += shedding.eq(self.crowded | shedding & ~lull[-1])
         m.d.sync += [start.eq(0), commit.eq(0), knocked.eq(knocked | self.knock)]
         with m.If(ends(self.i)):
@@ -84,7 +97,7 @@ class Inlet(wiring.Component):
             m.d.sync += [presenting.eq(0), self.blank.eq(0)]
         with m.FSM():
             with m.State("idle"):
-                m.d.sync += [start.eq(1), empty.eq(1)]
+                m.d.sync += [start.eq(1), held.eq(1), keep.eq(0)]
                 with m.If(knocked):
                     m.d.sync += [knocked.eq(0), self.blank.eq(1)]
                     m.next = "body"
@@ -92,21 +105,31 @@ class Inlet(wiring.Component):
                     m.d.sync += [filling.eq(1), more.eq(1)]
                     m.next = "header"
             with m.State("header"):
+                m.d.sync += header_left.eq(words << 2)
                 with m.If(self.i.valid):
                     m.d.sync += position.eq(position.rotate_left(1))
+                    with m.If(position[_LENGTH.start - 1]):
+                        m.d.sync += held.eq(0)
                     with m.If(position[-1]):
                         m.d.sync += filling.eq(0)
                         m.next = "sort"
             with m.State("sort"):
-                with m.If(shedding & for_role):
-                    m.d.sync += [self.decided.eq(1), keep.eq(0)]
-                with m.Else():
-                    m.d.sync += presenting.eq(1)
                 m.next = "body"
+                with m.If(malformed | shedding & self.for_role):
+                    m.d.sync += self.decided.eq(1)
+                with m.Elif(words == TCP.size // 4):
+                    m.d.sync += presenting.eq(1)
+                with m.Else():
+                    m.d.sync += skipping.eq(1)
+                    m.next = "options"
+            with m.State("options"):
+                with m.If(self.i.valid):
+                    m.d.sync += header_left.eq(header_left - 1)
+                    with m.If(header_left == TCP.size + 1):
+                        m.d.sync += [skipping.eq(0), presenting.eq(1)]
+                        m.next = "body"
             with m.State("body"):
-                m.d.sync += copying.eq(more & ~ends(self.i) & (plain | self.decided))
-                with m.If(copying):
-                    m.d.sync += empty.eq(0)
+                m.d.sync += copying.eq(more & ~ends(self.i))
                 with m.If(~more & self.decided):
                     m.d.sync += commit.eq(keep)
                     m.next = "commit"
@@ -115,33 +138,33 @@ class Inlet(wiring.Component):
             with m.State("settle"):
                 m.d.sync += self.decided.eq(0)
                 m.next = "idle"
-
-        copied = registered(m, moves(self.i) & copying, "copied")
-        stored = registered(m, Mux(commit, Cat(self.verdict.tag, 0, empty), beat.as_value()))
-        for user, arrival in enumerate(self.arrivals):
-            m.d.comb += arrival.beat.eq(stored)
-            m.d.sync += [
-                arrival.start.eq(start),
-                arrival.payload.eq(copied & (for_role == user)),
-                arrival.commit.eq(commit & (self.verdict.role == user)),
-            ]
+        self._store(m, beat, start, registered(m, self.i.valid & copying, "copied"), commit)
         return m
 
-    def _glance(self, m: Module, byte: Any, at: Any) -> tuple[Signal, Signal]:
-        """Whether the segment is for another port than management's, and has no options."""
-        for_role, plain = Signal(), Signal()
-        high, low = ENVELOPE.span("port")
-        with m.If(at[high]):
-            m.d.sync += for_role.eq(byte != MANAGEMENT_PORT >> 8)
-        with m.If(at[low] & (byte != MANAGEMENT_PORT & 0xFF)):
-            m.d.sync += for_role.eq(1)
+    def _glance(self, m: Module, byte: Value, at: Value) -> tuple[Value, Value]:
+        """Reads the port and the lengths. Returns the header's words, and if they cannot be so."""
+        words = Signal(4, reset_less=True)
+        total = Signal(16, reset_less=True)
+        other = Signal(2, reset_less=True)
+        for n, (place, own) in enumerate(
+            zip(ENVELOPE.span("port"), MANAGEMENT_PORT.to_bytes(2), strict=True)
+        ):
+            with m.If(at[place]):
+                m.d.sync += other[n].eq(byte != own)
         with m.If(at[TCP.span("offset", TCP_START).start]):
-            m.d.sync += plain.eq(byte[4:] == TCP.size // 4)
-        return for_role, plain
+            m.d.sync += words.eq(byte[4:])
+        for place, part in zip(_LENGTH, (total[8:], total[:8]), strict=True):
+            with m.If(at[place]):
+                m.d.sync += part.eq(byte)
+        headers = registered(m, lookup(words, lambda n: n + IPV4.size // 4), "headers")
+        rest = registered(m, total[2:LENGTH_BITS] - headers, "rest")
+        m.d.comb += self.length.eq(Cat(total[:2], rest))
+        m.d.sync += self.for_role.eq(other.any())
+        return words, rest[-1] | registered(m, lookup(words, lambda n: n < TCP.size // 4))
 
-    def _hold_header(self, m: Module, byte: Any, presenting: Any, coming: Any) -> None:
+    def _hold_header(self, m: Module, byte: Value, presenting: Value, coming: Value) -> None:
         """A shift register, which needs no multiplexer: each word that is taken moves it on."""
-        chain = Signal(8 * (HEADER_BYTES - 1), reset_less=True)
+        chain = Signal(8 * (_LENGTH.start - 1), reset_less=True)
         taken = moves(self.header)
         since = Signal(3)
         shift = registered(m, coming | taken | since.any(), "shift")
@@ -150,3 +173,21 @@ class Inlet(wiring.Component):
             m.d.sync += chain.eq(Cat(byte, chain))
         m.d.comb += self.header.payload.eq(chain[-32:])
         m.d.sync += self.header.valid.eq(presenting & ~self.judged & ~taken & ~shift)
+
+    def _store(self, m: Module, beat: Any, start: Value, copied: Value, commit: Value) -> None:
+        first = self.role_connections
+        empty = Signal()
+        m.d.sync += empty.eq(start | empty & ~copied)
+        to_role = lookup(self.verdict.record, lambda n: n < first)
+        number = lookup(
+            self.verdict.record, lambda n: n if n < first else n - first, CONNECTION_BITS
+        )
+        tag = Cat(number, self.verdict.events, 0, empty)
+        stored = registered(m, Mux(commit, tag, beat.as_value()), "stored")
+        for user, arrival in enumerate(self.arrivals):
+            m.d.comb += arrival.beat.eq(stored)
+            m.d.sync += [
+                arrival.start.eq(start),
+                arrival.payload.eq(copied & (self.for_role == user)),
+                arrival.commit.eq(commit & (to_role == user)),
+            ]

@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.build import Platform
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
+from hw.logic import one_of
 from hw.stream import moves
 from shell.tcp.ports import BEAT, CONNECTION_BITS
+from shell.tcp.tables import lookup
 
 ADDRESS_BITS = 15
 #: Enough of an address to tell apart the bytes of one page.
@@ -18,9 +20,7 @@ _PAGE_BITS = 5
 #: An empty page: its first byte, whose it is, its last byte, and its number, which is never 0.
 TICKET = StructLayout({"start": ADDRESS_BITS, "role": 1, "final": OFFSET_BITS, "page": _PAGE_BITS})
 #: A command, and the page that was filled up to ``stop`` before it, or 0.
-REPORT = StructLayout(
-    {"page": _PAGE_BITS, "command": 2, "role": 1, "connection": 8, "stop": OFFSET_BITS}
-)
+REPORT = StructLayout({"page": _PAGE_BITS, "command": 2, "_": 1, "record": 8, "stop": OFFSET_BITS})
 
 
 class PageWriter(wiring.Component):
@@ -29,6 +29,8 @@ class PageWriter(wiring.Component):
     It keeps a spare page and one report, so that it need not wait for the program between pages.
     ``offer`` gives it ``ticket`` while it is ``hungry``. ``pause`` keeps it from writing in the next
     cycle, and ``flush`` ends a page early. One byte a cycle, and four idle cycles between pages.
+
+    ``records`` has the program's record for each connection, and then one for any other number.
     """
 
     i: Any
@@ -42,8 +44,8 @@ class PageWriter(wiring.Component):
     write: Signal
     address: Signal
 
-    def __init__(self, size: int, role: bool) -> None:
-        self.role = role
+    def __init__(self, size: int, records: list[int]) -> None:
+        self.records = records
         super().__init__(
             {
                 "i": In(stream.Signature(BEAT)),
@@ -96,12 +98,26 @@ class PageWriter(wiring.Component):
                 report.valid.eq(1),
                 report.p.page.eq(Mux(used, page.page, 0)),
                 report.p.command.eq(command),
-                report.p.connection.eq(connection),
+                report.p.record.eq(lookup(connection, self._record)),
                 report.p.stop.eq(offset),
                 closing.eq(0),
                 used.eq(0),
             ]
             with m.If(used):
                 m.d.sync += has_page.eq(0)
-        m.d.comb += report.p.role.eq(self.role)
         return m
+
+    def _record(self, connection: int) -> int:
+        return self.records[min(connection, len(self.records) - 1)]
+
+
+def take_turns(m: Module, reports: list[Any], taker: Any) -> None:
+    """Passes on the reports of each writer in turn, through a register."""
+    turn = Signal(len(reports), init=1)
+    waiting = (turn & Cat(report.valid for report in reports)).any()
+    payloads = (report.payload for report in reports)
+    m.d.sync += taker.payload.eq(one_of(zip(turn, payloads, strict=True)))
+    m.d.sync += taker.valid.eq(waiting & ~taker.ready)
+    with m.If(~waiting | taker.ready):
+        m.d.sync += turn.eq(turn.rotate_left(1))
+    m.d.comb += [report.ready.eq(taker.ready & turn[n]) for n, report in enumerate(reports)]

@@ -3,10 +3,10 @@
 from hw.sequencer import before, u32
 from shell.tcp.inlet import VERDICT
 from shell.tcp.pages import OFFSET_BITS
-from shell.tcp.program.state import OWNED, SENDING, Connection, Engine, User
+from shell.tcp.program.state import OWNED, Connection, Engine, User
 from shell.tcp.sizing import TAG_ROOM
 
-_KEEP, _TO_ROLE = (1 << VERDICT[name].offset for name in ("keep", "role"))
+_KEEP = 1 << VERDICT["keep"].offset
 OFFSET_MASK = (1 << OFFSET_BITS) - 1
 
 
@@ -21,27 +21,24 @@ def _room(user: User) -> int:
 
 def own_window(tcp: Engine, c: Connection) -> int:
     """The window to announce. It is 0 until a whole segment fits (RFC 9293, section 3.8.6.2.2)."""
-    free = room(tcp, c)
+    window = u32(room(tcp, c) - TAG_ROOM)
     if tcp.has_lead:
         # Bytes that wait to be sent count against the lead: a role that cannot write stops reading.
-        unsent = u32(c.end - c.next)
-        if unsent < c.lead:
-            free += c.lead - unsent
-    if free < c.own_mss + TAG_ROOM:
-        return 0
-    return free - TAG_ROOM
+        lead = u32(c.lead + c.next - c.end)
+        if not before(lead, 0):
+            window = u32(window + lead)
+    return 0 if before(window, c.own_mss) else window
 
 
 def deliver(tcp: Engine, c: Connection) -> None:
     """Keeps the segment's payload, for which there is room, and tells the connection's events."""
-    if tcp.has_role and c.role:
-        tcp.segment.verdict = c.index + (_KEEP | _TO_ROLE) | c.events
-        tcp.role.stored += tcp.segment.length + 1
-    else:
-        tcp.segment.verdict = c.index + (_KEEP - tcp.first_managed) | c.events
-        tcp.management.stored += tcp.segment.length + 1
+    tcp.segment.verdict = c.index | c.events | _KEEP
     c.events = 0
     c.flags |= OWNED
+    if tcp.has_role and c.role:
+        tcp.role.stored += tcp.segment.length + 1
+    else:
+        tcp.management.stored += tcp.segment.length + 1
 
 
 def free_page(tcp: Engine, page: int) -> None:
@@ -70,11 +67,6 @@ def free_acknowledged(tcp: Engine, c: Connection) -> None:
 def supply(tcp: Engine, user: User) -> None:
     """Gives a page to a hungry writer."""
     page = user.free_page
-    if not page:
-        return
-    # A page may be freed while a segment of it waits in the outlet, which must not send new bytes.
-    recent = page == tcp.turns.newest_page or page == tcp.turns.older_page
-    if recent and tcp.io.detail.value & SENDING:
-        return
-    tcp.io.ticket.value = tcp.tickets[page]
-    user.free_page = tcp.pages[page].next
+    if page:
+        tcp.io.ticket.value = tcp.tickets[page]
+        user.free_page = tcp.pages[page].next

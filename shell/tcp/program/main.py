@@ -13,7 +13,6 @@ from shell.tcp.program.state import (
     FINISHING,
     OWED_NOW,
     OWNED,
-    ROLE,
     TICK,
     Connection,
     Engine,
@@ -29,7 +28,6 @@ DELAYED_ACK_TICKS = 2
 _PAGE_MASK = (1 << REPORT["page"].width) - 1
 #: A command's two bits.
 _FINISHES, _RELEASES = (bit << REPORT["command"].offset for bit in (FINISH, ABORT))
-_FROM_ROLE = 1 << REPORT["role"].offset
 
 
 def run(tcp: Engine) -> None:
@@ -38,18 +36,16 @@ def run(tcp: Engine) -> None:
     while True:
         if io.status.value & state.SEGMENT:
             receive(tcp)
-        if tcp.has_role and io.status.value & state.HUNGRY << ROLE:
+        if tcp.has_role and io.status.value & state.ROLE_HUNGRY:
             supply(tcp, tcp.role)
-        if tcp.has_role and io.status.value & state.REPORTED << ROLE:
-            _take_report(tcp, io.role_report.get())
         if io.status.value & state.REPORTED:
             _take_report(tcp, io.report.get())
-        if io.status.value & state.VACANT and tcp.turns.put != tcp.turns.taken:
+        if tcp.turns.put != tcp.turns.taken and io.status.value & state.VACANT:
             take_turn(tcp)
         if io.status.value & state.HUNGRY:
             supply(tcp, tcp.management)
-        if tcp.has_role and io.status.value & state.ROLE_CALLS:
-            if io.detail.value & state.CLEARING:
+        if tcp.has_role and io.status.value & (state.CLEARING | state.CONNECT):
+            if io.status.value & state.CLEARING:
                 _clear_role(tcp)
             else:
                 connect(tcp)
@@ -63,24 +59,13 @@ def _start(tcp: Engine) -> None:
         tcp.role.stored = tcp.role.free_page = 0
     for c in tcp.connections:
         c.state = c.flags = c.first = 0
-        c.own_mss = tcp.management.share.mss
-        if tcp.has_role and c.index < tcp.first_managed:
-            c.role = ROLE
-            c.own_mss = tcp.role.share.mss
-    tcp.stray.role = state.NOBODY
     for page in range(1, len(tcp.tickets)):
         free_page(tcp, page)
 
 
 def _take_report(tcp: Engine, report: int) -> None:
     """Queues a page that a user has filled, and carries out its command."""
-    number = report >> REPORT["connection"].offset & 0xFF
-    if tcp.has_role and report & _FROM_ROLE:
-        if number >= tcp.first_managed:
-            number = tcp.count
-    else:
-        number = min(number + tcp.first_managed, tcp.count)
-    c = tcp.connections[number]
+    c = tcp.connections[report >> REPORT["record"].offset & 0xFF]
     page = report & _PAGE_MASK
     if c.flags & (OWNED | FINISHING) == OWNED and c.state:
         if c.unacknowledged == c.end:
@@ -130,48 +115,54 @@ def _visit(tcp: Engine) -> None:
     """Looks after one connection: first its user's news, and then its timers."""
     io = tcp.io
     c = tcp.connections[tcp.turns.visited]
-    news = c.events and c.flags & OWNED and room(tcp, c)
-    if io.detail.value & state.BLANK:
+    if io.status.value & state.BLANK:
         tcp.segment.verdict = tcp.segment.length = 0
-        if news:
+        if c.events and c.flags & OWNED and room(tcp, c):
             deliver(tcp, c)
         io.verdict.value = tcp.segment.verdict
-    elif news:
+    elif c.events and c.flags & OWNED:
         io.knock()
         return
-    tcp.turns.visited = c.index - 1 if c.index else tcp.count - 1
-    if c.state > state.TIME_WAIT:
+    if not tcp.turns.visited:
+        tcp.turns.visited = tcp.count
+    tcp.turns.visited -= 1
+    if c.state:
         _keep_time(tcp, c)
 
 
 def _keep_time(tcp: Engine, c: Connection) -> None:
-    now = tcp.io.now.value
-    silence = u32(now - c.heard)
+    patience = IDLE_TICKS * TICK
+    if c.first and not tcp.management.free_page:
+        patience = CROWDED_IDLE_TICKS * TICK
     if tcp.has_role and c.role:
         patience = ROLE_IDLE_TICKS * TICK
-    elif c.first and not tcp.management.free_page:
-        patience = CROWDED_IDLE_TICKS * TICK
-    else:
-        patience = IDLE_TICKS * TICK
+    silence = u32(tcp.io.now.value - c.heard)
     if silence > patience:
         abort(tcp, c)
         return
-    if (c.owed and silence >= DELAYED_ACK_TICKS * TICK) or (
-        c.flags & state.SHUT and own_window(tcp, c)
-    ):
+    if c.owed and _may_not_wait(tcp, c, silence):
         c.owed = OWED_NOW
         wake(tcp, c)
-    if before(now, c.deadline):
+    if before(tcp.io.now.value, c.deadline):
         return
-    longest = c.interval == LONGEST_INTERVAL_TICKS * TICK
-    if not longest:
+    if c.interval != LONGEST_INTERVAL_TICKS * TICK:
         c.interval += c.interval
-    c.deadline = now + c.interval
-    if c.unacknowledged != c.highest:
+    c.deadline = tcp.io.now.value + c.interval
+    if c.unacknowledged != c.end:
+        if not c.window:
+            c.window = 1  # One byte probes a window that is shut.
         lose(c)
         wake(tcp, c)
-    else:
-        c.cwnd = min(c.cwnd, INITIAL_WINDOW)  # RFC 5681, section 4.1
-    if c.state == state.OPEN and (longest or (c.cursor and not c.window)):
-        # An old sequence number draws an acknowledgment, and with it the window.
+        return
+    c.cwnd = INITIAL_WINDOW  # RFC 5681, section 4.1
+    if c.state == state.OPEN and c.interval == LONGEST_INTERVAL_TICKS * TICK:
+        # An old sequence number draws an acknowledgment from a peer that is still there.
         emit(tcp, c, u32(c.unacknowledged - 1), ACK)
+
+
+def _may_not_wait(tcp: Engine, c: Connection, silence: int) -> int:
+    """Whether to send what is owed now, with no reply to carry it."""
+    if c.owed == state.OWED_WINDOW:
+        return own_window(tcp, c)
+    # Only a window that is wide open can afford to wait.
+    return not tcp.has_lead or before(c.lead, 0) or silence >= DELAYED_ACK_TICKS * TICK

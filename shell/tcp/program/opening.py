@@ -5,13 +5,15 @@ from shell.tcp.ports import NO_CONNECTION
 from shell.tcp.program import state
 from shell.tcp.program.isn import half_siphash
 from shell.tcp.program.sending import abort, restart_timer, rewind, wake
-from shell.tcp.program.state import OWNED, QUEUED, Connection, Engine
+from shell.tcp.program.state import OWNED, QUEUED, TICK, Connection, Engine
 
 #: Three full segments (RFC 5681, section 3.1).
 INITIAL_WINDOW = 4380
-#: What a peer can take if it names no size (RFC 9293, section 3.7.1).
-DEFAULT_MSS = 536
 MAX_WINDOW = 0xFFFF
+#: The least retransmission time-out. It outlasts a peer's delayed acknowledgment.
+RETRANSMIT_TICKS = 200
+#: By state: a closed record is taken first, then one in TIME-WAIT, then the longest silent.
+_SPENT = (2 << 16, 1 << 16, 0, 0, 0)
 
 
 def find(tcp: Engine) -> Connection:
@@ -23,15 +25,17 @@ def find(tcp: Engine) -> Connection:
 
 
 def stalest(tcp: Engine, role: int, owned: int) -> Connection:
-    """Of a user's records that are or are not ``owned``, the best to lose, or the stray one."""
+    """Of a user's records that are or are not ``owned``, the best to lose, or the stray one.
+
+    It counts them too, as ``candidates``.
+    """
     victim = tcp.stray
-    worst = 0
+    worst = tcp.turns.candidates = 0
     for c in tcp.connections:
         if c.role == role and c.flags & OWNED == owned:
-            score = (u32(tcp.io.now.value - c.heard) >> 16) + 1
-            if c.state <= state.TIME_WAIT:
-                score |= 1 << 16 if c.state else 1 << 17
-            if score > worst:
+            tcp.turns.candidates += 1
+            score = u32(tcp.io.now.value - c.heard) >> 16 | _SPENT[c.state]
+            if score >= worst:
                 worst = score
                 victim = c
     return victim
@@ -58,15 +62,18 @@ def begin(tcp: Engine, c: Connection, first_state: int) -> None:
     c.peer = segment.peer
     c.ports = segment.ports
     c.expected = segment.sequence + 1
-    c.mss = segment.mss
+    c.mss = io.mss.value
     c.heard = io.now.value
     start = c.heard + half_siphash(io.key_0.value, io.key_1.value, c.peer, c.ports)
     c.recover = c.unacknowledged = start
     c.highest = c.end = start + 1
-    c.events = c.lead = c.credit = c.duplicates = c.window = 0
+    c.events = c.credit = c.duplicates = c.window = 0
+    if tcp.has_lead:
+        c.lead = tcp.least_lead
     c.flags &= QUEUED
     c.cwnd = INITIAL_WINDOW
     c.ssthresh = MAX_WINDOW
+    c.timeout = RETRANSMIT_TICKS * TICK
     rewind(c)
     restart_timer(tcp, c)
     wake(tcp, c)
@@ -78,7 +85,6 @@ def connect(tcp: Engine) -> None:
     tcp.segment.peer = io.wanted_peer.value
     tcp.segment.ports = io.wanted_ports.value
     tcp.segment.sequence = u32(-1)
-    tcp.segment.mss = DEFAULT_MSS
     c = find(tcp)
     if c is tcp.stray:
         c = stalest(tcp, state.ROLE, 0)

@@ -5,11 +5,7 @@ from shell.net.formats import ACK, FIN, PSH, RST, SYN
 from shell.tcp.ports import RESET
 from shell.tcp.program import state
 from shell.tcp.program.buffers import free_acknowledged, own_window
-from shell.tcp.program.state import OWED_NOW, QUEUED, SHUT, TICK, Connection, Engine
-
-#: The least retransmission time-out. It outlasts a peer's delayed acknowledgment.
-RETRANSMIT_TICKS = 200
-MSS_OPTION = 0x0204 << 16
+from shell.tcp.program.state import OWED_NOW, QUEUED, Connection, Engine
 
 
 def wake(tcp: Engine, c: Connection) -> None:
@@ -21,8 +17,8 @@ def wake(tcp: Engine, c: Connection) -> None:
 
 
 def restart_timer(tcp: Engine, c: Connection) -> None:
-    c.interval = RETRANSMIT_TICKS * TICK
-    c.deadline = tcp.io.now.value + RETRANSMIT_TICKS * TICK
+    c.interval = c.timeout
+    c.deadline = c.interval + tcp.io.now.value
 
 
 def rewind(c: Connection) -> None:
@@ -53,16 +49,17 @@ def emit(tcp: Engine, c: Connection, sequence: int, flags: int) -> None:
     io.word.value = c.expected
     window = own_window(tcp, c)
     io.word.value = flags << 16 | window
-    io.word.value = c.own_mss | MSS_OPTION
+    io.word.value = c.own_mss
     io.send()
     c.owed = 0
-    c.flags &= ~SHUT
     if not window:
-        c.flags |= SHUT
+        c.owed = state.OWED_WINDOW
 
 
 def close(tcp: Engine, c: Connection) -> None:
     """Forgets the connection. Its number stays taken until its user gives it back."""
+    while tcp.has_role and c.first and tcp.io.detail.value & state.ROLE_PROMISED:
+        pass  # The outlet must not read a page that another connection has taken over.
     c.state = state.CLOSED
     c.events |= RESET
     c.unacknowledged = c.end
@@ -82,45 +79,41 @@ def take_turn(tcp: Engine) -> None:
     c.flags &= ~QUEUED
     if c.state == state.CLOSED:
         return
-    sequence = c.next
-    flight = u32(sequence - c.unacknowledged)
     flags = ACK
     length = 0
-    if c.state in (state.SYN_SENT, state.SYN_RECEIVED):
-        if flight and not c.owed:
-            return
-        sequence = c.unacknowledged
-        flags = SYN if tcp.has_role and c.state == state.SYN_SENT else SYN | ACK
-        length = 1
+    if c.state & state.HANDSHAKING:
+        if c.owed >= OWED_NOW:
+            rewind(c)
+        if c.next == c.unacknowledged:
+            flags = SYN if tcp.has_role and c.state == state.SYN_SENT else SYN | ACK
+            length = 1
     elif c.cursor:
-        length = _aim_at_page(tcp, c, flight)
-        if length:
-            flags = PSH | ACK
-    elif sequence != c.end:
+        length = _aim_at_page(tcp, c)
+        flags = PSH | ACK
+    elif c.next != c.end:
         flags = FIN | ACK
         length = 1
 
     if length:
-        c.next = sequence + length
+        emit(tcp, c, c.next, flags)
+        c.next += length
         if before(c.highest, c.next):
             c.highest = c.next
         if c.next != c.end:
             wake(tcp, c)
-    elif c.owed < OWED_NOW:
-        return
-    else:
-        sequence = c.highest
-    emit(tcp, c, sequence, flags)
+    elif c.owed >= OWED_NOW:
+        emit(tcp, c, c.highest, ACK)
 
 
-def _aim_at_page(tcp: Engine, c: Connection, flight: int) -> int:
+def _aim_at_page(tcp: Engine, c: Connection) -> int:
     """Points the outlet at the next bytes that the windows allow, and returns how many."""
     page = c.cursor
     allowed = min(c.window, c.cwnd)
-    left = u32(tcp.pages[page].end - c.next)
-    length = min(left, c.mss)
-    if allowed < flight + length:
-        if flight:
+    length = left = u32(tcp.pages[page].end - c.next)
+    if length > c.mss:
+        length = c.mss
+    if before(allowed, c.next - c.unacknowledged + length):
+        if c.next != c.unacknowledged:
             return 0  # Acknowledgments are on their way, so no segment need be cut small.
         length = allowed
     start = u32(tcp.pages[page].stop - left)
@@ -128,7 +121,4 @@ def _aim_at_page(tcp: Engine, c: Connection, flight: int) -> int:
     tcp.io.final.value = start + length - 1
     if length == left:
         c.cursor = tcp.pages[page].next
-    if length:
-        tcp.turns.older_page = tcp.turns.newest_page
-        tcp.turns.newest_page = page
     return length

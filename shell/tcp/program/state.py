@@ -1,7 +1,7 @@
 """What the program remembers, and its ports to the pipelines."""
 
-from hw.sequencer import Array, Input, InStream, Output, Ports, Records, Strobe, Variables
-from shell.tcp.inlet import VERDICT
+from hw.sequencer import Array, Input, InStream, Output, Ports, Records, Strobe, Variables, u32
+from shell.tcp.inlet import LENGTH_BITS, VERDICT
 from shell.tcp.pages import ADDRESS_BITS, OFFSET_BITS, REPORT, TICKET
 from shell.tcp.ports import CONNECTION_BITS
 from shell.tcp.sizing import Share
@@ -10,27 +10,31 @@ from shell.tcp.sizing import Share
 TICK = 1 << 16
 MANAGEMENT, ROLE, NOBODY = range(3)
 
-#: The bits of ``status``. The role's report and hunger are each one above management's.
-SEGMENT, VACANT, REPORTED, HUNGRY, ROLE_CALLS = 0x01, 0x02, 0x04, 0x10, 0x40
-#: The bits of ``detail``.
-OVERFLOW, BLANK, SENDING, CLEARING, ROLE_IDLE, ASKING, GRANTED = (1 << n for n in range(7))
+#: The bits of ``status``, each a reason to act, and those of ``detail``.
+SEGMENT, VACANT, REPORTED, HUNGRY, BLANK, ROLE_HUNGRY, CONNECT, CLEARING = (
+    1 << n for n in range(8)
+)
+OVERFLOW, FOR_ROLE, ROLE_PROMISED, ROLE_IDLE, ASKING, GRANTED = (1 << n for n in range(6))
 
 #: RFC 9293's states from ESTABLISHED to LAST-ACK are OPEN, with ``finishing`` and ``finished``.
 CLOSED, TIME_WAIT, SYN_SENT, SYN_RECEIVED, OPEN = range(5)
-#: An acknowledgment is due at once when ``owed`` has reached this.
-OWED_NOW = 2
+#: The bit that only the two states of the handshake have.
+HANDSHAKING = SYN_SENT & SYN_RECEIVED
+#: ``owed`` adds up reasons to acknowledge: the window was shut; each segment; enough to send now.
+OWED_WINDOW, OWED_SEGMENT, OWED_NOW = 1, 2, 4
 QUEUE_LENGTH = 16
 
 
 class Io(Ports):
-    status = Input(7)
-    detail = Input(7)
+    status = Input(8)
+    detail = Input(6)
     now = Input(32)
     key_0 = Input(32)
     key_1 = Input(32)
 
     header = InStream(32)
-    option = InStream(8)
+    length = Input(LENGTH_BITS)
+    mss = Input(LENGTH_BITS)
     verdict = Output(VERDICT.size, strobe=True)
     knock = Strobe()
 
@@ -42,7 +46,6 @@ class Io(Ports):
     ticket = Output(TICKET.size, strobe=True)
     report = InStream(REPORT.size)
     fetched = Input(OFFSET_BITS + 1)
-    role_report = InStream(REPORT.size)
     role_fetched = Input(OFFSET_BITS + 1)
 
     peer = Output(32)
@@ -79,7 +82,7 @@ class Connection(Variables):
     credit: int = 0
     duplicates: int = 0
     recover: int = 0
-    #: RCV.NXT; the segments not yet acknowledged; and the window beyond the ring.
+    #: RCV.NXT; what it owes the peer; and the window beyond the ring, if positive.
     expected: int = 0
     owed: int = 0
     lead: int = 0
@@ -87,15 +90,16 @@ class Connection(Variables):
     flags: int = 0
     #: What the user has yet to be told, as the flags of a tag.
     events: int = 0
-    #: When it last made progress, when its timer runs out, and for how long that was set.
+    #: When it last made progress, when its timer runs out, and for how long it was and is first set.
     heard: int = 0
     deadline: int = 0
     interval: int = 0
+    timeout: int = 0
 
 
-#: The user has it, or has given it back; we, or the peer, have no more to send; its window was
-#: announced as 0; it waits in the queue for the outlet.
-OWNED, RELEASED, FINISHING, PEER_FINISHED, SHUT, QUEUED = (1 << n for n in range(6))
+#: The user has it, or has given it back; we, or the peer, have no more to send; it waits in the
+#: queue for the outlet.
+OWNED, RELEASED, FINISHING, PEER_FINISHED, QUEUED = (1 << n for n in range(5))
 
 
 class Page(Variables):
@@ -115,7 +119,6 @@ class Segment(Variables):
     flags: int = 0
     window: int = 0
     length: int = 0
-    mss: int = 0
     verdict: int = 0
 
 
@@ -130,13 +133,12 @@ class User(Variables):
 
 
 class Turns(Variables):
-    """The two ends of the queue for the outlet, its last two pages, and the timers' round."""
+    """The two ends of the queue for the outlet, the timers' round, and a count of records."""
 
     put: int = 0
     taken: int = 0
-    newest_page: int = 0
-    older_page: int = 0
     visited: int = 0
+    candidates: int = 0
 
 
 class Engine:
@@ -149,12 +151,19 @@ class Engine:
         self.io = Io()
         self.has_role = bool(role_connections)
         self.has_lead = bool(shares[-1].max_lead)
+        #: A ringful must pass at speed before the window goes beyond the ring.
+        self.least_lead = u32(-shares[-1].ring_bytes)
+        self.widest_window = shares[-1].ring_bytes + shares[-1].max_lead
         self.first_managed = role_connections
         self.count = role_connections + connections
         self.connections = Records(Connection, self.count + 1)
         self.stray = self.connections[self.count]
         self.management = User(shares[MANAGEMENT], self.io.fetched)
         self.role = User(shares[-1], self.io.role_fetched)
+        for c in self.connections:
+            c.role = ROLE if c.index < role_connections else MANAGEMENT
+            c.own_mss = shares[c.role].mss
+        self.stray.role = NOBODY
         self.tickets = (0, *self._tickets(shares))
         self.pages = Records(Page, len(self.tickets))
         self.queue = Array(QUEUE_LENGTH)
