@@ -15,44 +15,29 @@ stage   does
 Nothing here looks for hazards. The compiler marks each write whose effect is needed too soon.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.build import Platform
-from amaranth.lib import memory, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.cells.carry import Chains, Choice
-from hw.logic import one_of
-from hw.pipeline import Pipeline, registered
+from hw.pipeline import Pipeline
 from hw.sequencer import isa
 from hw.sequencer.isa import Op
+from hw.sequencer.parts import gated, result, return_stack, shifter
 
-_SUMS = {Op.ADD, Op.ADD_TO, Op.SUBTRACT, Op.INCREMENT, Op.DECREMENT}
+_SUMS = {Op.ADD, Op.ADD_TO, Op.SUBTRACT, Op.IF_BELOW}
+_ANDS, _ORS = {Op.AND, Op.AND_TO}, {Op.OR, Op.OR_TO}
 _CHANGES_ACCUMULATOR = (isa.READS | isa.WRITES) - {Op.INDEX, Op.STORE}
 _FAR = {Op.JUMP, Op.CALL} | isa.BRANCHES - isa.NEAR
-#: The logic unit's function. Zero passes the operand.
-_AND, _OR, _XOR = 1, 2, 3
-_LOGIC = {
-    **dict.fromkeys((Op.AND, Op.AND_TO, Op.IF_CLEAR), _AND),
-    **dict.fromkeys((Op.OR, Op.OR_TO, Op.IF_ZERO), _OR),
-    **dict.fromkeys((Op.XOR, Op.XOR_TO, Op.IF_EQUAL), _XOR),
-}
-
-
-def _decoded(word: Value, test: Callable[[Op], object]) -> Value:
-    codes = [code for code in range(64) if test(isa.decode(code))]
-    return Const(sum(1 << code for code in codes), 64).bit_select(word[isa.ARGUMENT_BITS :], 1)
 
 
 def _among(word: Value, ops: Collection[Op]) -> Value:
-    return _decoded(word, lambda op: op in ops)
-
-
-def gated(m: Module, wanted: Any, value: Any, name: str) -> Value:
-    """``value`` or 0, a cycle later. The register's reset does it, so a multiplexer is just ORs."""
-    return registered(m, Mux(wanted, value, 0), name, src_loc_at=1)
+    table = sum(1 << code for code in range(64) if isa.decode(code) in ops)
+    return Const(table, 64).bit_select(word[isa.ARGUMENT_BITS :], 1)
 
 
 class Core(wiring.Component):
@@ -143,9 +128,7 @@ class Core(wiring.Component):
             self.read_address.eq(p.address),
             self.port_number.eq(word),
         ]
-        by_bit, by_byte, fills, holds = self._shifter(
-            m, word, valid & _among(word, {Op.SHIFT}), taken
-        )
+        by_bit, by_byte, fills, holds = shifter(m, word, valid & _among(word, {Op.SHIFT}), taken)
         reads, writes = _among(word, isa.READS | {Op.SHIFT}), _among(word, isa.WRITES | {Op.RETURN})
         at_port = (reads & ~word[isa.IMMEDIATE] | writes) & word[isa.PORT]
         m.d.comb += self.names_port.eq(at_port)
@@ -172,20 +155,18 @@ class Core(wiring.Component):
         p.put(fills=fills)
         p.step(
             from_memory=_among(word, isa.READS | isa.MODIFIES) & ~p.immediate & ~p.at_port,
-            subtracts=_among(word, {Op.SUBTRACT, Op.IF_BELOW}),
+            inverts=_among(word, {Op.SUBTRACT, Op.IF_BELOW, *_ANDS}),
             busy=p.blocks & self.port_busy,
-            by_bit=by_bit & ~taken,
-            by_byte=by_byte & ~taken,
+            by_byte=by_byte,
         )
 
-        # Stage 5. While the shifter steps, the logic unit passes an operand of 0.
+        # Stage 5. While the shifter steps, the adder gives all ones.
         word = p.word
         runs = valid & ~p.busy
         operand = Mux(p.from_memory, self.read_data, 0) | number | self.port_data
-        operand ^= p.subtracts.replicate(32)
-        logic = Cat(_decoded(word, lambda op, n=n: _LOGIC.get(op, 0) >> n & 1) for n in range(2))
+        operand ^= p.inverts.replicate(32)
         indexes = _among(word, {Op.INDEX})
-        logic |= Mux(indexes & word[isa.IMMEDIATE] & word[isa.PORT], _OR, 0)
+        sums = _among(word, _SUMS) | indexes & word[isa.IMMEDIATE] & word[isa.PORT]
         negate = word[isa.NEGATE]
 
         def branches(*ops: Op) -> tuple[Signal, Signal]:
@@ -206,38 +187,29 @@ class Core(wiring.Component):
         moves = alive(runs & p.at_port & (p.blocks | _among(word, isa.WRITES)), "moves")
         p.step(
             operand=Mux(stepping, 0, operand),
-            logic=Mux(stepping, 0, logic),
-            sums=_among(word, _SUMS) & ~stepping,
-            counts=_among(word, {Op.INCREMENT, Op.DECREMENT}),
+            sums=sums & ~stepping,
+            down=_among(word, {Op.DECREMENT}) | stepping,
+            carry=_among(word, {Op.SUBTRACT, Op.IF_BELOW, Op.INCREMENT}) & ~stepping,
+            merges=_among(word, {Op.XOR, Op.XOR_TO, *_ORS}) & ~stepping,
+            shifts=stepping,
+            second=Mux(stepping, p.by_byte, ~_among(word, _ANDS | _ORS)),
             masks=_among(word, {Op.IF_CLEAR}),
-            down=_among(word, {Op.DECREMENT}),
-            carry=p.subtracts | _among(word, {Op.INCREMENT}),
         )
 
         # Stage 6. The carry comes in through a bit below the others.
         operand = p.operand
-        augend = Choice(p.counts, Cat(p.carry, p.down.replicate(32)), Cat(p.carry, accumulator))
-        total = chains.add(augend, Cat(p.carry, operand), 34)
-        below = ~total[33]
-        combined = Mux(
-            p.logic[1],
-            Mux(p.logic[0], accumulator ^ operand, accumulator | operand),
-            Mux(p.logic[0], accumulator & operand, operand),
-        )
-        shifted = one_of(
-            [
-                (p.by_bit, Cat(accumulator[1:], accumulator[0] & ~p.fills)),
-                (p.by_byte, Cat(Mux(p.fills, 0, accumulator[24:]), accumulator[:24])),
-            ]
-        )
+        augend = Choice(p.sums, Cat(p.carry, accumulator), Cat(p.carry, p.down.replicate(32)))
+        carried = chains.add(augend, Cat(p.carry, operand), 34)
+        total, below = carried[1:33], ~carried[33]
         borrow = Signal(reset_less=True)
         with m.If(computes & ~taken):
-            m.d.sync += accumulator.eq(Mux(p.sums, total[1:33], combined | shifted))
+            m.d.sync += accumulator.eq(result(accumulator, total, p))
         with m.If(indexes & ~taken):
-            m.d.sync += index.eq(combined)
+            m.d.sync += index.eq(total)
         with m.If(borrows & ~taken):
             m.d.sync += borrow.eq(below)
-        zero = ~combined[:8].any() & (p.masks | ~accumulator[8:].any())
+        low, byte = accumulator[:8], operand[:8]
+        zero = ~Mux(p.masks, low & byte, low ^ byte).any() & (p.masks | ~accumulator[8:].any())
         decided = (
             Mux(zero, *on_zero)
             | Mux(below, *on_below)
@@ -249,7 +221,7 @@ class Core(wiring.Component):
             self.write_enable.eq(stores & ~taken),
         ]
         m.d.comb += self.moves_port.eq(moves & ~taken)
-        back = self._stack(m, calls & ~taken, returns & ~taken, p.pc)
+        back = return_stack(m, calls & ~taken, returns & ~taken, p.pc)
         p.step(target=Mux(returns, back, p.target))
 
         # Stage 7. After a wait the pipeline starts from that instruction, but does not run it.
@@ -260,39 +232,3 @@ class Core(wiring.Component):
             fetching.eq(taken | ~waiting & ~holds),
         ]
         return m
-
-    @staticmethod
-    def _shifter(m: Module, word: Value, starts: Value, cancel: Value) -> tuple[Any, Any, Any, Any]:
-        """In stage 4: it steps by a bit; by a byte; zeros come in; fetching must wait."""
-        bits, octets, fills = Signal(5), Signal(2), Signal(reset_less=True)
-        by_bit = bits.any()
-        by_byte = ~by_bit & octets.any()
-        with m.If(cancel):
-            m.d.sync += Cat(bits, octets).eq(0)
-        with m.Elif(starts):
-            m.d.sync += Cat(bits, octets, fills).eq(word)
-        with m.Else():
-            m.d.sync += [bits.eq(_less(bits, by_bit)), octets.eq(_less(octets, by_byte))]
-        return by_bit, by_byte, fills, bits[isa.FREE_BITS.bit_length() :].any()
-
-    def _stack(self, m: Module, push: Value, pop: Value, pc: Value) -> Value:
-        """The newest return address. It is written a cycle late, when ``pc`` has moved on by 1."""
-        m.submodules.stack = stack = memory.Memory(
-            shape=self.address_bits, depth=isa.STACK_DEPTH, init=[]
-        )
-        write, read = stack.write_port(), stack.read_port(domain="comb")
-        top = Signal(range(isa.STACK_DEPTH))
-        with m.If(push | pop):
-            m.d.sync += top.eq(Mux(pop, _less(top, 1), ~_less(~top, 1)))
-        m.d.comb += [
-            write.en.eq(registered(m, push, "pushes")),
-            write.addr.eq(top),
-            write.data.eq(pc),
-            read.addr.eq(top),
-        ]
-        return read.data
-
-
-def _less(count: Value, by: Any) -> Value:
-    """``count - by`` for a ``by`` of one bit, in less logic than a carry chain."""
-    return Cat(count[n] ^ (by & ~count[:n].any()) for n in range(len(count)))

@@ -14,9 +14,10 @@ from hw.cells.ram import Ram
 from hw.logic import one_of
 from hw.pipeline import registered
 from hw.sequencer import isa
-from hw.sequencer.core import Core, gated
+from hw.sequencer.core import Core
 from hw.sequencer.isa import Slot
 from hw.sequencer.language import Input, InStream, Output, OutStream, Port, Strobe
+from hw.sequencer.parts import gated
 from hw.sequencer.program import Program
 
 BLOCK_WORDS = 1024
