@@ -17,7 +17,7 @@ _SHORTEST_FRAME = 60
 _IDLE = 0xDD
 _VALID = b"\x03"
 _BURST = re.compile(rb"[^\0]+")
-_START_UP_CYCLES = 1024
+_START_UP_CYCLES = 4096
 
 
 class Frame(NamedTuple):
