@@ -11,7 +11,7 @@ from shell.role import Role
 MAX_BUFFER_BYTES = 32768
 #: A chip with this many block RAMs can spare buffers that fill the link at a LAN's round trip.
 _LARGE_PART_BRAM = 100
-#: The stack's two and the counters'; with management, also the two sequencers' and their pages.
+#: The stack's two and the counters'; with management, also two sequencers' and a pool for HTTP.
 _PLAIN_BLOCKS, _MANAGED_BLOCKS = 3, 9
 
 

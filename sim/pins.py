@@ -85,7 +85,7 @@ class Cable:
             end.log.setLevel(logging.WARNING)
 
     @classmethod
-    async def plug(cls, dut: Any, start_up_us: float = 3) -> Self:
+    async def plug(cls, dut: Any, start_up_us: float = 20) -> Self:
         """Gives the board time to start, and checks that it has let go of its PHY's reset."""
         await Timer(start_up_us, "us")
         assert not dut.in_reset.value, f"the PHY is still in reset after {start_up_us} us"

@@ -10,7 +10,8 @@ from shell.routing.formats import DATAGRAM, SEGMENT
 DOCS = Path(__file__).parents[2] / "docs"
 TABLES = {
     "protocol.md": [protocol.REQUEST, protocol.STATUS, protocol.TAG, protocol.REFUSAL],
-    "shell.md": [protocol.COUNTERS, RECORD, ENVELOPE],
+    "shell.md": [protocol.COUNTERS, ENVELOPE],
+    "management.md": [RECORD],
     "roles.md": [DATAGRAM, SEGMENT],
 }
 

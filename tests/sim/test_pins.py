@@ -3,9 +3,8 @@
 import re
 import shutil
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from unittest import mock
 
 import cocotb
 import numpy as np
@@ -21,7 +20,6 @@ from boards.top import make_blueprint
 from hw.flow.synthesis import synthesise
 from hw.nodes import StoredNode
 from shell.protocol import PAYLOAD_BYTES, Command
-from shell.record import RecordRom
 from sim.pins import Cable, Circuit, run_pin_bench
 from sim.verilog import verilog_file
 
@@ -35,6 +33,7 @@ NODE = StoredNode(
     gateway=str(RECORD.gateway),
     mac=RECORD.mac.hex(":"),
     key=RECORD.key.hex(),
+    secret=RECORD.secret.hex(),
 )
 
 
@@ -100,9 +99,8 @@ def test_the_synthesised_netlist_answers_arp_ping_and_a_job(tmp_path):
 
 @cache
 def unsynthesised(board):
-    """The top level with the record in its ROM and a very short tick."""
-    with mock.patch("boards.top.RecordRom", partial(RecordRom, RECORD.image())):
-        blueprint = make_blueprint(board, "echo", tick_cycles=2)
+    """The top level with the record in its RAM and a very short tick."""
+    blueprint = make_blueprint(board, "echo", {"udp": 0, "tcp": 0}, tick_cycles=2, record=RECORD)
     return blueprint, verilog_file(blueprint.design.rtlil).read_text()
 
 
