@@ -95,8 +95,8 @@ def take_turn(tcp: Engine) -> None:
         length = 1
 
     if length:
-        emit(tcp, c, c.next, flags)
         c.next += length
+        emit(tcp, c, u32(c.next - length), flags)
         if before(c.highest, c.next):
             c.highest = c.next
         if c.next != c.end:
