@@ -68,11 +68,13 @@ Board* board_open(const char* record, size_t size, uint64_t role_period_fs,
 
 // Each array has a byte a cycle. Bit 0 of a control byte belongs to the rising edge and bit 1 to
 // the falling one. Returns the number of cycles up to the last in which the role had work.
-size_t board_run(Board* board, size_t cycles, const uint8_t* rx_data, const uint8_t* rx_control,
-                 uint8_t* tx_data, uint8_t* tx_control) {
+// `ticks` more than are due come at the start, one every other cycle.
+size_t board_run(Board* board, size_t cycles, size_t ticks, const uint8_t* rx_data,
+                 const uint8_t* rx_control, uint8_t* tx_data, uint8_t* tx_control) {
     size_t worked = 0;
     Vtop& top = board->top;
     for (size_t n = 0; n < cycles; n++) {
+        top.hurry = n % 2 == 0 && n / 2 < ticks;
         board->half_cycle(true, rx_data[n] & 15, rx_control[n] & 1);
         tx_data[n] = top.tx_data;
         tx_control[n] = top.tx_ctl;
