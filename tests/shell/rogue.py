@@ -5,10 +5,12 @@ Until then, and after a reset, it takes nothing and says nothing. Its datagrams 
 
 from enum import IntEnum
 
-from amaranth import Module, Mux, Signal
+from amaranth import Array, Module, Mux, Signal
 
+from hw.format import wire_bytes
 from hw.stream import moves
 from shell.role import Role
+from shell.routing.formats import Order
 
 
 class Misdeed(IntEnum):
@@ -23,6 +25,8 @@ class Misdeed(IntEnum):
     SHORT = 5
     #: No misdeed: it stalls, but says that it is busy.
     BUSY = 6
+    #: Nor is this: it connects to node 1's port 5, and sends back the news of that.
+    CALL = 7
 
 
 class Rogue(Role):
@@ -53,4 +57,19 @@ class Rogue(Role):
             self.reply.p.last.eq(1),
             self.busy.eq(misdeed == Misdeed.BUSY),
         ]
+        with m.If(misdeed == Misdeed.CALL):
+            self._call(m, sent)
         return m
+
+    def _call(self, m, sent):
+        news, heard = Signal(32), Signal()
+        m.d.comb += self.tcp_in.ready.eq(~heard)
+        with m.If(moves(self.tcp_in)):
+            m.d.sync += [news.eq(news << 8 | self.tcp_in.p.data), heard.eq(self.tcp_in.p.last)]
+        header = wire_bytes(news)
+        script = [0, Order.CONNECT.value, 1, 5, header[0], Order.CLOSE.value, 0, 0, *header[1:]]
+        m.d.comb += [
+            self.tcp_out.valid.eq((sent < 4) | heard & (sent < len(script))),
+            self.tcp_out.p.data.eq(Array(script)[sent]),
+            self.tcp_out.p.last.eq(sent.matches(3, len(script) - 1)),
+        ]

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.peer import RECORD, Session, job_frame
 from boards.roles import find_board, fit_role
 from shell.protocol import STATUS, Command
-from shell.routing.formats import FIRST_PORT, MAX_DATAGRAM_BYTES
+from shell.routing.formats import FIRST_PORT, MAX_DATAGRAM_BYTES, News
 from sim.design import compile_design
 from sim.model import GAP_BYTES, Model
 from tests.shell.rogue import Misdeed
@@ -88,6 +88,14 @@ def test_a_stream_is_echoed_and_closed_and_a_new_table_ends_the_others(echo):
     assert not idle.reset
     echo.call("POST", "/routing", f"2={ADDRESS}")
     echo.until(lambda: idle.reset)
+
+
+def test_a_role_connects_to_a_member_by_its_id(rogue):
+    rogue.call("PUT", "/role/registers/0", str(int(Misdeed.CALL)))
+    rogue.until(lambda: FIRST_PORT + 5 in rogue.connections)
+    connection = rogue.connections[FIRST_PORT + 5]
+    rogue.until(lambda: connection.finished)
+    assert connection.received == bytes([News.OPENED | News.OUTGOING, 1, 5])
 
 
 def test_the_role_has_its_node_id_start_and_registers(echo):

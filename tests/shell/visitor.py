@@ -25,15 +25,15 @@ def datagram(payload, port=7, peer_port=9, source=ADDRESS):
 class Connection:
     """Just enough of a TCP for a wire that loses nothing from the board."""
 
-    def __init__(self, visitor, port, board_port):
+    def __init__(self, visitor, port, board_port, syn=None):
         self.visitor, self.ports = visitor, {"sport": port, "dport": board_port}
-        self.sent, self.ack, self.acknowledged = 0, None, 0
+        self.sent, self.ack = 0, syn and syn.seq + 1 & 0xFFFFFFFF
         self.received, self.finished, self.reset = b"", False, False
-        self.send(flags="S")
+        self.send(flags="SA" if syn else "S")
 
     def send(self, data=b"", flags="A"):
         numbers = {"seq": self.sent, "ack": self.ack or 0, "window": 65535}
-        options = [("MSS", 1460)] * (flags == "S")
+        options = [("MSS", 1460)] * ("S" in flags)
         segment = TCP(**self.ports, **numbers, flags=flags, options=options)
         self.visitor.model.send(to_board(segment / data))
         self.sent += len(data) + ("S" in flags or "F" in flags)
@@ -42,7 +42,6 @@ class Connection:
         segment = packet[TCP]
         data = bytes(segment.payload)[: packet.len - 20 - 4 * segment.dataofs]
         self.reset |= segment.flags.R
-        self.acknowledged = segment.ack
         if segment.flags.S:
             self.ack = segment.seq + 1 & 0xFFFFFFFF
         elif segment.seq == self.ack and (data or segment.flags.F):
@@ -61,7 +60,8 @@ class Visitor:
         self.frames = []
         #: Called before each slice of time, to keep the link busy.
         self.load = lambda: None
-        self._connections = {}
+        #: By this side's port. It listens on all of them.
+        self.connections = {}
         self._ports = count(40_000)
         self.run(4096)
 
@@ -79,7 +79,15 @@ class Visitor:
                 elif frame.data[_PROTOCOL] == _UDP:
                     self.frames.append(frame)
                 elif TCP in (packet := IP(frame.data[14:])):
-                    self._connections[packet.dport].take(packet)
+                    self._take(packet)
+
+    def _take(self, packet):
+        if packet.dport in self.connections:
+            self.connections[packet.dport].take(packet)
+        else:
+            self.connections[packet.dport] = Connection(
+                self, packet.dport, packet.sport, packet[TCP]
+            )
 
     def wait(self, ticks):
         """Lets time pass quickly."""
@@ -93,8 +101,8 @@ class Visitor:
 
     def connect(self, board_port):
         port = next(self._ports)
-        self._connections[port] = Connection(self, port, board_port)
-        return self._connections[port]
+        self.connections[port] = Connection(self, port, board_port)
+        return self.connections[port]
 
     def call(self, method, path, body=""):
         connection = self.connect(80)
