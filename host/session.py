@@ -28,6 +28,9 @@ _TRAILER = struct.Struct(TAG.struct.format + STATUS.struct.format[1:])
 _FRAGMENT_END = bytes([_FRAGMENT, VERSION])
 
 
+_ENDED = "it has restarted, or its role was reset or cut off (see nacre recorder)"
+
+
 class SessionLost(NacreError):
     """The board is there, but no longer ours."""
 
@@ -87,7 +90,7 @@ class Session:
             refused = REFUSAL.unpack(datagram)["sequence"]
         if owner != self.sender.client:
             if refused is not None and self.sender.awaits(refused):
-                raise SessionLost("another client has taken it" if owner else "it has restarted")
+                raise SessionLost("another client has taken it" if owner else _ENDED)
             return
         acked, eaten = self.sender.acked, self._consumed
         self._update(expected, consumed, elapsed, now)

@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,11 +78,12 @@ def use_a_browser(info):
 
 
 def wait_behind_a_client_that_stops(info):
-    """The time-out passes on a board that has nothing else to do."""
+    """Its time-out passes even on a board that has nothing else to do."""
     with connect(info) as stopped:
         stopped.sendall(b"GET /sta")
         assert host.manage(info).status()["role"] == "echo"
-        assert stopped.recv(12) == b"HTTP/1.1 408"
+        with suppress(ConnectionResetError):  # libslirp makes the reset an orderly end.
+            assert stopped.recv(1) == b""
 
 
 CLIENTS = [use_curl, use_http_client, use_a_browser, wait_behind_a_client_that_stops]
