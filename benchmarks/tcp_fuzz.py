@@ -5,6 +5,7 @@ import random
 from benchmarks.peer import RECORD, arp_request
 from benchmarks.tcp_echo import power_up_echo
 from benchmarks.tcp_peer import Segment, Transfer, asks_for_peer, frame_of, segment_in
+from hw.errors import NacreError
 from shell.net.formats import ACK, FIN, PSH, RST, SYN
 from shell.tcp.program.main import ROLE_IDLE_TICKS
 from sim.model import Model
@@ -57,7 +58,7 @@ def fuzz(model: Model, count: int, seed: int = 0) -> int:
         data = source.randbytes(30_000)
         transfer = Transfer(model, port, data)
         if transfer.run() != data:
-            raise RuntimeError(f"port {port} changed the data")
+            raise NacreError(f"port {port} changed the data")
     return echoed
 
 

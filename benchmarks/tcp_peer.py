@@ -7,6 +7,7 @@ import struct
 from typing import NamedTuple
 
 from benchmarks.peer import PEER_MAC, RECORD, arp_request
+from hw.errors import NacreError
 from hw.sequencer import before, u32
 from shell.net.formats import ACK, FIN, PROTOCOL_TCP, RST, SYN
 from shell.timers import CLOCK_MHZ
@@ -58,7 +59,7 @@ def segment_in(frame: bytes) -> Segment | None:
         return None
     body = frame[34 : 14 + int.from_bytes(frame[16:18])]
     if any(_checksum(frame[26:34] + struct.pack(">HH", PROTOCOL_TCP, len(body)) + body)):
-        raise RuntimeError("the board sent a wrong TCP checksum")
+        raise NacreError("the board sent a wrong TCP checksum")
     port, peer_port, seq, ack, offset, flags, window, *_ = _TCP.unpack_from(body)
     start = offset >> 2
     return Segment(port, peer_port, seq, ack, flags, window, body[start:], body[_TCP.size : start])
@@ -123,7 +124,7 @@ class Transfer:
                 idle = self.progress and model.cycle - self.progress[-1][0] > self._timeout
                 stalls = stalls + 1 if idle or not self.progress else 0
                 if stalls > 200:
-                    raise RuntimeError(f"stalled after {len(self.received)} bytes")
+                    raise NacreError(f"stalled after {len(self.received)} bytes")
             if self._wire_free < model.cycle + _SLICE_CYCLES:
                 self._send(end)
             # The board's time-out is long; when nothing is under way, it need not be sat out.
@@ -174,9 +175,7 @@ class Transfer:
     def _take(self, s: Segment) -> None:
         if s.flags & RST:
             if s.seq == self._expected:
-                raise RuntimeError(
-                    f"the board reset the connection after {len(self.received)} bytes"
-                )
+                raise NacreError(f"the board reset the connection after {len(self.received)} bytes")
             return
         if s.flags & SYN and self._expected is None:
             self._expected, self._mss = u32(s.seq + 1), int.from_bytes(s.options[2:])

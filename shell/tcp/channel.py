@@ -26,7 +26,8 @@ class Channel(wiring.Component):
 
     ``fetched`` is where the ring's unread bytes begin. ``overflow`` tells that the packet now
     arriving has run into them, and was cut there. While ``reading``, ``read_data`` follows
-    ``read_address`` in the pages by ``Memory.LATENCY``. ``clear`` drops what the user has not taken.
+    ``read_address`` in the pages by ``Memory.LATENCY``. ``clear`` drops what has not been taken.
+
     Where ring and pages share a block RAM, the user waits for the network. It then also waits
     while bytes are ``promised`` to the outlet: a false acknowledgment may have freed their page,
     and what is written there next is not for that peer.

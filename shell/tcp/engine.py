@@ -42,8 +42,8 @@ class Tcp(wiring.Component):
     """TCP for management, on port 80, and for the role on every other port.
 
     Each has its own connections and its own part of the pool, so that neither can starve the other.
-    ``secret`` keys the initial sequence numbers. The ports of ``shell.tcp.ports`` are described in
-    docs/tcp.md; ``role``, ``admit``, ``connect`` and ``clear`` exist only with ``role_connections``.
+    ``secret`` keys the initial sequence numbers. docs/tcp.md describes the users' ports, of which
+    ``role``, ``admit``, ``connect`` and ``clear`` exist only with ``role_connections``.
     """
 
     segments_in: Any

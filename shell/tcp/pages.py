@@ -17,8 +17,8 @@ ADDRESS_BITS = 15
 #: Enough of an address to tell apart the bytes of one page.
 OFFSET_BITS = 11
 _PAGE_BITS = 5
-#: An empty page: its first byte, whose it is, its last byte, and its number, which is never 0.
-TICKET = StructLayout({"start": ADDRESS_BITS, "role": 1, "final": OFFSET_BITS, "page": _PAGE_BITS})
+#: An empty page: its first byte, whose it is, its last byte but one, and its number, never 0.
+TICKET = StructLayout({"start": ADDRESS_BITS, "role": 1, "brink": OFFSET_BITS, "page": _PAGE_BITS})
 #: A command, and the page that was filled up to ``stop`` before it, or 0.
 REPORT = StructLayout({"page": _PAGE_BITS, "command": 2, "_": 1, "record": 8, "stop": OFFSET_BITS})
 
@@ -27,8 +27,8 @@ class PageWriter(wiring.Component):
     """Writes bytes into a page until it is full or a ``last`` or command comes, and reports it.
 
     It keeps a spare page and one report, so that it need not wait for the program between pages.
-    ``offer`` gives it ``ticket`` while it is ``hungry``. ``pause`` keeps it from writing in the next
-    cycle, and ``flush`` ends a page early. One byte a cycle, and four idle cycles between pages.
+    ``offer`` gives it ``ticket`` while it is ``hungry``. ``pause`` keeps it from writing in the
+    next cycle, and ``flush`` ends a page early. One byte a cycle, and a gap between pages.
 
     ``records`` has the program's record for each connection, and then one for any other number.
     """
@@ -76,7 +76,9 @@ class PageWriter(wiring.Component):
             m.d.sync += [self.address.eq(self.address + 1), used.eq(1)]
 
         offset = self.address[:OFFSET_BITS]
-        full = offset == page.final[: len(offset)]
+        full = Signal()  # The next byte fills the page. Comparing then would miss timing.
+        with m.If(self.write | ~has_page):
+            m.d.sync += full.eq(has_page & (offset == page.brink))
         ending = moves(self.i) & (beat.last | beat.control | full) | self.flush & used
         # A command needs no page, or a connection that holds them all could not be aborted.
         able = has_page | self.i.valid & beat.control

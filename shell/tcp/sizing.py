@@ -10,7 +10,8 @@ MAX_SEGMENT_BYTES = 1460
 #: A window stops this far short of the room that there is, for the tags in front of the payload.
 TAG_ROOM = 32
 MAX_CONNECTIONS = 12
-MAX_BANKS = 16
+#: With these two limits the program's data just fits its block RAM.
+MAX_BANKS = 12
 _SMALL_PAGE_BYTES = 256
 _LARGE_POOL_BANKS = 6
 

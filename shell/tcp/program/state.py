@@ -90,7 +90,7 @@ class Connection(Variables):
     flags: int = 0
     #: What the user has yet to be told, as the flags of a tag.
     events: int = 0
-    #: When it last made progress, when its timer runs out, and for how long it was and is first set.
+    #: When it last made progress; when its timer runs out; its period now, and after progress.
     heard: int = 0
     deadline: int = 0
     interval: int = 0
@@ -173,7 +173,7 @@ class Engine:
     @staticmethod
     def _tickets(shares: list[Share]) -> list[int]:
         fields = [
-            {"start": start, "role": user, "final": (start + share.page_bytes - 1) % 2**OFFSET_BITS}
+            {"start": start, "role": user, "brink": (start + share.page_bytes - 2) % 2**OFFSET_BITS}
             for user, share in enumerate(shares)
             for start in share.pages
         ]

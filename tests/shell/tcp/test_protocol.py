@@ -272,7 +272,7 @@ def test_an_idle_role_connection_lives_while_its_peer_answers(wire):
     assert alive.echoes() and dead.take()[-1].flags == RST | ACK
 
 
-@pytest.mark.parametrize("arguments", [(3,), (13,), (8, 5, 1), (8, 4, 0), (8, 4, 17)])
+@pytest.mark.parametrize("arguments", [(3,), (13,), (8, 5, 1), (8, 4, 0), (8, 4, 13)])
 def test_impossible_sizes_are_refused(arguments):
     with pytest.raises(NacreError):
         Tcp(*arguments)
