@@ -110,8 +110,9 @@ class Boundary(wiring.Component):
         steady = Signal(len(near), reset_less=True)
         with m.If(back == sent):
             m.d.sync += [steady.eq(near), sent.eq(~sent)]
-        m.d.free += returned.eq(arrived)
-        with m.If(arrived != returned):
+        seen, fresh = Signal(), Signal()
+        m.d.free += [seen.eq(arrived), fresh.eq(arrived != seen), returned.eq(seen)]
+        with m.If(fresh):
             m.d.free += far.eq(steady)
 
         busy = Signal()
