@@ -2,13 +2,13 @@
 
 import random
 from collections.abc import Callable, Iterator
-from itertools import count, repeat
+from itertools import repeat
 
 from benchmarks.caller import ACK, PSH, RST, Caller, datagram, request
 from benchmarks.peer import RECORD, job_frame, power_up
 from hw.errors import NacreError
 from shell import discovery, protocol
-from shell.protocol import PAYLOAD_BYTES, REQUEST, Command
+from shell.protocol import PAYLOAD_BYTES, REQUEST, STATUS, Answer, Command
 from shell.routing.formats import FIRST_PORT, MAX_DATAGRAM_BYTES
 from sim.model import CYCLE_NS
 from sim.process import GATEWAY
@@ -22,7 +22,12 @@ _HURRY = 2
 def _jobs(caller: Caller) -> Iterator[bytes]:
     caller.ask(job_frame(0, Command.OPEN), protocol.PORT)
     fields = {"version": protocol.VERSION, "key": RECORD.key, "client": 1, "release": 0}
-    for sequence in count(1):
+    sequence = resumed = 0
+    while True:
+        sequence += 1
+        status = STATUS.unpack(caller.datagrams[protocol.PORT], -STATUS.size)
+        if status["flags"] == Answer.REFUSED and status["expected"] != resumed:
+            sequence = resumed = status["expected"]
         header = REQUEST.pack(**fields, sequence=sequence, flags=Command.LAST)
         yield datagram(40_000, protocol.PORT, header + bytes(PAYLOAD_BYTES))
 

@@ -65,11 +65,20 @@ def _linux_counts() -> dict[str, str]:
     return dict(zip(names, values, strict=True))
 
 
+def _tune_linux() -> None:
+    """For this namespace alone. Its time-outs pass in real time, and would take up most of it."""
+    settings = Path("/proc/sys/net/ipv4")
+    (settings / "tcp_congestion_control").write_text("reno")  # The one that every kernel has.
+    if (longest := settings / "tcp_rto_max_ms").exists():
+        longest.write_text("1000")
+
+
 def echo(info: str, size: int, wrap: str | None = None) -> dict[str, Any]:
     """In the board's namespace: sends ``size`` bytes, and raises unless they all come back.
 
     ``wrap`` is ``linux`` or ``both``: whose sequence numbers must pass 2**32 on the way.
     """
+    _tune_linux()
     host.manage(info, _SILENCE_SECONDS).set_routing(TABLE)
     with host.Member(TABLE, 0) as cpu:
         link = _near_wrap(size, wrap == "both") if wrap else cpu.connect(1, 0, _SILENCE_SECONDS)
