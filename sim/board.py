@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import IO, Any, Self
@@ -33,6 +33,7 @@ DEFAULT_BOARD = "ecpix5-45"
 MAC = bytes.fromhex("024e41435245")
 LONGEST_ROUND_TRIP_US = 1000
 _SECONDS_TO_STOP = 10
+_UNSET = IPv4Address(0)
 
 
 class VirtualBoard:
@@ -119,9 +120,10 @@ class VirtualBoard:
                 self._start(settings, running)
             place = self._next_report()["place"]
             self.mac = (int.from_bytes(MAC) + place).to_bytes(len(MAC))
-            addresses = (BOARD.ip + place, BOARD.netmask, GATEWAY)
-            addresses = (IPv4Address(0),) * 3 if self._dhcp else addresses
-            self._tell(Record(self.mac, *addresses, key, secret).pack().hex())
+            record = Record(self.mac, BOARD.ip + place, BOARD.netmask, GATEWAY, key, secret)
+            if self._dhcp:
+                record = replace(record, ip=_UNSET, netmask=_UNSET, gateway=_UNSET)
+            self._tell(record.pack().hex())
             address = self._next_report()
             namespace = namespace_of(self.pid) if self._tap else None
             self.info = BoardInfo(**address, key=key, token=secret.hex(), namespace=namespace)

@@ -97,8 +97,8 @@ def _await_address(model: Model, pace: Pace, steps: Iterator[list[bytes]]) -> st
             if frame[12:14] == b"\x08\x06" and any(sender := frame[28:32]):
                 return str(IPv4Address(sender))
         if pace.ticks > _TICKS_TO_GET_AN_ADDRESS:
-            break
-    raise NacreError(f"it had no address after {model.cycle:,} cycles")
+            raise NacreError(f"it had no address after {model.cycle:,} cycles")
+    sys.exit()  # It was told to stop.
 
 
 def main() -> int:

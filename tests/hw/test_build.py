@@ -44,6 +44,8 @@ def test_echo_closes_gigabit_timing_on_the_colorlight_and_holds_its_record(tmp_p
     # nextpnr works out what the PLLs' dividers make, and says if a constraint differs.
     log = (implement(find_target("colorlight").blueprint("echo", {})).folder).glob("*.log")
     log = "".join(map(Path.read_text, log))
+    told = run.stdout + run.stderr + json.dumps(report) + log
+    assert key not in told and node.secret not in told
     assert log.count("Input frequency of PLL") == 2
     assert "Overriding derived constraint" not in log and "out of legal range" not in log
 
