@@ -75,7 +75,8 @@ class Transfer:
     The peer takes no time, but hears each frame ``round_trip_us`` after its last bit has left the
     board. It acknowledges every second segment, keeps those that come out of order, and goes back
     to the first missing byte on loss. Each way, ``loss`` of the segments are dropped, and as many
-    are overtaken by others.
+    are overtaken by others. An ``eager`` one sends a bare acknowledgment before each segment that
+    could have carried it, as Linux may.
     """
 
     def __init__(
@@ -89,8 +90,10 @@ class Transfer:
         isn: int = 0,
         peer_port: int = 50_000,
         seed: int = 0,
+        eager: bool = False,
     ) -> None:
         self.model, self.data, self.loss = model, data, loss
+        self.eager = eager
         self.received = bytearray()
         #: The cycle in which each byte count was first reached, and the board's segments.
         self.progress: list[tuple[int, int]] = []
@@ -149,6 +152,8 @@ class Transfer:
             self._put(0, SYN, options=struct.pack(">BBH", 2, 4, MSS))
             self._next = 1
         elif piece and (allowed >= len(piece) or (allowed > 0 and start == self._una)):
+            if self.eager and self._owed:
+                self._put(self._highest, ACK)
             self._put(start, ACK, piece[:allowed])
             self._next += len(piece[:allowed])
         elif start == end - 1 and self._expected is not None:

@@ -8,9 +8,9 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
-from hw.pipeline import registered
+from hw.pipeline import equal_later, registered
 from hw.stream import ends, moves, packet_stream
-from shell.net.formats import ENVELOPE, IPV4, MAX_FRAME_BYTES, TCP
+from shell.net.formats import ACK, ENVELOPE, IPV4, MAX_FRAME_BYTES, TCP
 from shell.tcp.channel import ARRIVAL
 from shell.tcp.options import Options
 from shell.tcp.ports import CONNECTION_BITS, MANAGEMENT_PORT
@@ -24,6 +24,8 @@ LENGTH_BITS = MAX_FRAME_BYTES.bit_length()
 VERDICT = StructLayout({"record": CONNECTION_BITS, "events": 3, "keep": 1})
 _LENGTH = TCP.span("checksum", TCP_START)
 _LULL_CYCLES = 8
+#: Outlasts the wait for a full frame that follows a bare acknowledgment on a busy wire.
+_LINGER_CYCLES = 256
 
 
 class Inlet(wiring.Component):
@@ -35,7 +37,9 @@ class Inlet(wiring.Component):
     records are the role's.
 
     After ``crowded``, all but management's segments are dropped unseen until there is a lull, so
-    that a flood which the program cannot follow does not keep the stack's buffer full.
+    that a flood which the program cannot follow does not keep the stack's buffer full. Nor
+    can it follow a bare acknowledgment between every two full segments, as Linux sends them. Such
+    a one is dropped if the next segment comes at once, which will say the same.
     """
 
     i: Any
@@ -84,11 +88,15 @@ class Inlet(wiring.Component):
         # Through a gap a field takes junk, and then its own byte last of all.
         words, malformed = self._glance(m, beat.data, registered(m, position, "at"))
         held = Signal(init=1)
-        self._hold_header(m, beat.data, presenting, self.i.valid & filling & held)
+        chain = self._hold_header(m, beat.data, presenting, self.i.valid & filling & held)
+        sorting, in_bulk = Signal(), Signal()
+        lingered = Signal(range(_LINGER_CYCLES + 1))
+        passing = self._moves_on(m, chain, sorting) & in_bulk & ~more
 
         lull = Signal(_LULL_CYCLES)
         m.d.sync += lull.eq(Mux(self.i.valid | ~start, 0, Cat(1, lull)))
         m.d.sync += shedding.eq(self.crowded | shedding & ~lull[-1])
+        m.d.sync += [in_bulk.eq(in_bulk & ~lull[-1]), lingered.eq(0)]
         m.d.sync += [start.eq(0), commit.eq(0), knocked.eq(knocked | self.knock)]
         with m.If(ends(self.i)):
             m.d.sync += more.eq(0)
@@ -115,13 +123,22 @@ class Inlet(wiring.Component):
                         m.next = "sort"
             with m.State("sort"):
                 m.next = "body"
+                m.d.comb += sorting.eq(1)
+                m.d.sync += in_bulk.eq(self.length[-1] | passing)
                 with m.If(malformed | shedding & self.for_role):
                     m.d.sync += self.decided.eq(1)
+                with m.Elif(passing):
+                    m.next = "linger"
                 with m.Elif(words == TCP.size // 4):
                     m.d.sync += presenting.eq(1)
                 with m.Else():
                     m.d.sync += skipping.eq(1)
                     m.next = "options"
+            with m.State("linger"):
+                m.d.sync += lingered.eq(lingered + 1)
+                with m.If(self.i.valid | lingered[-1]):
+                    m.d.sync += [self.decided.eq(self.i.valid), presenting.eq(~self.i.valid)]
+                    m.next = "body"
             with m.State("options"):
                 with m.If(self.i.valid):
                     m.d.sync += header_left.eq(header_left - 1)
@@ -162,7 +179,7 @@ class Inlet(wiring.Component):
         m.d.sync += self.for_role.eq(other.any())
         return words, rest[-1] | registered(m, lookup(words, lambda n: n < TCP.size // 4))
 
-    def _hold_header(self, m: Module, byte: Value, presenting: Value, coming: Value) -> None:
+    def _hold_header(self, m: Module, byte: Value, presenting: Value, coming: Value) -> Value:
         """A shift register, which needs no multiplexer: each word that is taken moves it on."""
         chain = Signal(8 * (_LENGTH.start - 1), reset_less=True)
         taken = moves(self.header)
@@ -173,6 +190,23 @@ class Inlet(wiring.Component):
             m.d.sync += chain.eq(Cat(byte, chain))
         m.d.comb += self.header.payload.eq(chain[-32:])
         m.d.sync += self.header.valid.eq(presenting & ~self.judged & ~taken & ~shift)
+        return chain
+
+    def _moves_on(self, m: Module, chain: Value, sorting: Value) -> Value:
+        """Whether the header is a plain ACK from the last one's port, and not a duplicate."""
+
+        def last_bytes(name: str) -> Value:
+            end = TCP.span(name, TCP_START).stop
+            return chain[8 * (_LENGTH.start - end) :][:16]
+
+        port, number = last_bytes("source"), last_bytes("acknowledgment")
+        last_port, last_number = (Signal(16, reset_less=True) for _ in range(2))
+        with m.If(sorting):
+            m.d.sync += [last_port.eq(port), last_number.eq(number)]
+        plain = registered(m, last_bytes("flags")[:8] == ACK, "plain")
+        return registered(
+            m, plain & equal_later(m, port, last_port) & ~equal_later(m, number, last_number)
+        )
 
     def _store(self, m: Module, beat: Any, start: Value, copied: Value, commit: Value) -> None:
         first = self.role_connections

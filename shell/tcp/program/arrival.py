@@ -100,6 +100,9 @@ def _judge(tcp: Engine, c: Connection) -> None:
         c.owed += state.OWED_SEGMENT
         if offset or c.flags & PEER_FINISHED or not _accept(tcp, c):
             c.owed = OWED_NOW
+            if tcp.has_lead:
+                # All that the peer sends beyond the gap is lost too, so it must not send much.
+                c.lead = tcp.least_lead
     both = state.FINISHING | PEER_FINISHED
     if c.flags & both == both and c.unacknowledged == c.end:
         c.state = state.TIME_WAIT
@@ -180,8 +183,6 @@ def _accept(tcp: Engine, c: Connection) -> bool:
     if not c.flags & state.RELEASED:
         free = room(tcp, c)
         if free <= segment.length or tcp.io.detail.value & state.OVERFLOW:
-            if tcp.has_lead:
-                c.lead = tcp.least_lead
             return False
         # While the role keeps up, the window opens beyond the ring. Management's is too small.
         share = tcp.role.share

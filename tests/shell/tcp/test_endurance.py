@@ -22,6 +22,14 @@ def test_one_connection_carries_900_megabits_each_way_at_once():
     assert transfer.megabits() >= 900
 
 
+@pytest.mark.parametrize("round_trip_us", [0, 100])
+def test_bare_acknowledgments_between_full_segments_cost_only_their_time(round_trip_us):
+    data = random.Random(0).randbytes(400_000)
+    transfer = Transfer(Wire().model, ROLE, data, round_trip_us=round_trip_us, eager=True)
+    assert transfer.run() == data
+    assert transfer.megabits() >= 860
+
+
 @pytest.mark.parametrize(
     ("banks", "port", "size"), [(LARGE, ROLE, 300_000), (1, ROLE, 30_000), (0, MANAGEMENT, 30_000)]
 )
@@ -78,7 +86,10 @@ def test_management_answers_after_a_thousand_bad_clients(kind):
         if greetings and kind in ("silent", "abandoned"):
             data = b"GET /" * (kind == "abandoned")
             wire.model.send(frame_of(c.segment(data, seq=c.seq + 1, ack=greetings[0].seq + 1)))
-    wire.wait({"abandoned": 1200, "from nowhere": 300}.get(kind, 0))
+    if kind == "abandoned":
+        wire.wait(1200)
+    elif kind == "from nowhere":
+        wire.wait(300, step=4)  # The last of them still wait for ARP, one after another.
     assert Connection(wire, MANAGEMENT, 2000).open().echoes() and role.echoes()
 
 
