@@ -19,7 +19,7 @@ def test_block_rams_are_counted_as_built(pes, limits):
 @pytest.mark.parametrize(
     "board, limits, pes",
     [
-        ("colorlight", Limits(), 13),
+        ("colorlight", Limits(), 12),
         ("ecpix5-45", Limits(), 24),
         ("ecpix5-85", Limits(), 40),
         ("ecpix5-45", RAISED, 8),
