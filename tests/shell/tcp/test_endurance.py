@@ -88,9 +88,21 @@ def test_management_answers_after_a_thousand_bad_clients(kind):
             wire.model.send(frame_of(c.segment(data, seq=c.seq + 1, ack=greetings[0].seq + 1)))
     if kind == "abandoned":
         wire.wait(1200)
-    elif kind == "from nowhere":
-        wire.wait(300, step=4)  # The last of them still wait for ARP, one after another.
-    assert Connection(wire, MANAGEMENT, 2000).open().echoes() and role.echoes()
+
+    def answer(c, wanted, data=b"", **fields):
+        """Within 300 ticks, since peers that are not there each hold up the way out briefly."""
+        wire.model.send(frame_of(c.segment(data, **fields)))
+        for _ in range(300):
+            wire.step(2048)
+            for segment in filter(wanted, c.take()):
+                return segment
+        pytest.fail("no answer")
+
+    c = Connection(wire, MANAGEMENT, 2000)
+    greeting = answer(c, lambda s: s.flags == SYN | ACK, flags=SYN)
+    c.seq, c.ack = greeting.ack, greeting.seq + 1
+    for each in (c, role):
+        assert answer(each, lambda s: s.data, b"hello").data == b"hello"
 
 
 def test_a_silent_client_is_reset():
