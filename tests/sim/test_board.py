@@ -21,7 +21,7 @@ from scapy.utils import rdpcap
 
 import host
 from hw.errors import NacreError
-from shell.protocol import REQUEST, Command
+from shell.protocol import REQUEST, VERSION, Command
 from sim.board import BoardInfo, VirtualBoard
 
 SIM = [sys.executable, "-m", "sim"]
@@ -103,7 +103,7 @@ def test_a_pause_on_the_host_costs_almost_no_cycles(tmp_path):
     with VirtualBoard("echo", pcap=tmp_path / "wire.pcap") as board:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
             client.settimeout(60)
-            fields = dict.fromkeys(REQUEST.fields, 0) | {"version": 1, "key": board.info.key}
+            fields = dict.fromkeys(REQUEST.fields, 0) | {"version": VERSION, "key": board.info.key}
             times = []
             for pause in (0, 1):
                 time.sleep(pause)
