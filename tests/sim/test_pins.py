@@ -67,7 +67,7 @@ async def answers_a_job(dut):
 @cocotb.test()
 async def shows_the_link(dut):
     """With a tick of 2 cycles, the LED's period is 33 us."""
-    await Cable.plug(dut)
+    await Cable.plug(dut, start_up_us=3)  # The LED does not wait for management.
     lit = {}
     for status in (0b1101, 0b0000):
         dut.status.value = status

@@ -1,7 +1,5 @@
 """A board with the real clocks, pins and record but no shell, and roles to fail on it."""
 
-import struct
-
 from amaranth import Cat, ClockDomain, DomainRenamer, Instance, Module, Signal
 from amaranth.lib import io
 
@@ -27,13 +25,13 @@ class Tiny(Colorlight):
         m.domains += [ClockDomain("sync"), ClockDomain("eth_rx"), ClockDomain("role")]
         m.submodules.phy = phy = RgmiiPins(self.request("eth_rgmii", dir="-"))
         m.submodules.clocks = Clocks(fitted.clock_mhz, phy.rx_clk)
-        m.submodules.rom = rom = Ram(32, 9, struct.unpack("<512I", record_image()))
+        m.submodules.rom = rom = Ram(8, 11, record_image())
         m.submodules.role = DomainRenamer("role")(role)
         m.submodules.led = led = io.Buffer("o", self.request("led", dir="-"))
         received = Signal(10)
         m.d.eth_rx += received.eq(Cat(phy.rx_data, phy.rx_ctl))
         m.d.sync += rom.read_address.eq(rom.read_address + 1)
-        m.d.sync += Cat(phy.tx_data, phy.tx_ctl).eq(received ^ rom.read_data.xor())
+        m.d.sync += Cat(phy.tx_data, phy.tx_ctl).eq(received ^ rom.read_data)
         m.d.comb += [role.request.p.data.eq(received), led.o.eq(role.reply.valid)]
         design = Design.elaborate(m, self, "role")
         return Blueprint(
