@@ -41,6 +41,7 @@ class Settings:
             **self._addresses(old),
             mac=mac,
             key=secrets.token_hex(16) if self.new_key else old.key,
+            tenant_key=None if self.new_key else old.tenant_key,
             secret=secrets.token_hex(16) if self.new_secret else old.secret,
             tx_delay_ns=old.tx_delay_ns if self.tx_delay_ns is None else self.tx_delay_ns,
             rx_delay_ns=old.rx_delay_ns if self.rx_delay_ns is None else self.rx_delay_ns,

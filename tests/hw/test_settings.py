@@ -37,6 +37,12 @@ def test_a_name_keeps_all_that_is_not_changed():
     assert nodes.find("LAB").key == nodes.find("10.1.2.3").key == first.key
 
 
+def test_a_new_key_forgets_the_last_tenant():
+    nodes.save(replace(Settings("lab").settle(), tenant_key="1" * 32))
+    assert Settings("lab").settle().tenant_key == "1" * 32
+    assert Settings("lab", new_key=True).settle().tenant_key is None
+
+
 def test_the_store_is_private_and_versioned():
     path = nodes.save(node := Settings("lab").settle())
     assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
