@@ -46,10 +46,10 @@ class SmithWaterman(Role):
     @classmethod
     def defaults(cls, part: Part, given: dict[str, Any]) -> dict[str, Any]:
         limits = Limits(**{f.name: given[f.name] for f in fields(Limits) if f.name in given})
-        return {"pes": sizing.fastest_pes(limits, part.bram - most_block_rams(part), part.speed)}
+        return {"pes": sizing.fastest_pes(limits, part.bram - most_block_rams(part), part)}
 
     def clock_mhz(self, part: Part) -> float:
-        return sizing.clock_mhz(self.limits, self.pes, part.speed)
+        return sizing.clock_mhz(self.limits, self.pes, part)
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()

@@ -1,6 +1,7 @@
 """How many PEs a chip holds, and how fast they run. Block RAM runs out long before logic."""
 
 from hw.cells.ram import WORD_WIDTHS, blocks
+from hw.part import Part
 from roles.smith_waterman.formats import Limits
 from roles.smith_waterman.gateware import layouts
 from roles.smith_waterman.gateware.layouts import CONTEXTS, GROUP, SEAT, TAG_BITS, TURNS
@@ -9,6 +10,8 @@ from roles.smith_waterman.gateware.layouts import CONTEXTS, GROUP, SEAT, TAG_BIT
 FULL_LINK_PES = 40
 #: What the default build closes at within a seed or two, by speed grade.
 _CLOCKS_MHZ = {6: 170, 7: 185, 8: 200, 9: 235}
+#: On a smaller chip, the shell and two clusters crowd each other.
+_ROOMY_LUT4 = 40_000
 
 
 def cluster_sizes(pes: int) -> list[int]:
@@ -31,13 +34,13 @@ def block_rams(limits: Limits, pes: int) -> int:
     return pes * pe + clusters * cluster + blocks(layouts.receipt(clusters), TAG_BITS + 1)
 
 
-def fastest_pes(limits: Limits, available: int, speed: int) -> int:
+def fastest_pes(limits: Limits, available: int, part: Part) -> int:
     """The PEs that do the most in ``available`` block RAMs; one, if even that is too many."""
     fitting = (pes for pes in range(1, FULL_LINK_PES + 1) if block_rams(limits, pes) <= available)
-    return max(fitting, key=lambda pes: pes * clock_mhz(limits, pes, speed), default=1)
+    return max(fitting, key=lambda pes: pes * clock_mhz(limits, pes, part), default=1)
 
 
-def clock_mhz(limits: Limits, pes: int, speed: int) -> float:
+def clock_mhz(limits: Limits, pes: int, part: Part) -> float:
     """A clock that closes. Wider scores and a larger array both lengthen the paths."""
     usual = Limits()
     if SEAT.size + limits.row_bits - 2 > max(WORD_WIDTHS):
@@ -45,5 +48,5 @@ def clock_mhz(limits: Limits, pes: int, speed: int) -> float:
     elif limits.score_bits > usual.score_bits or limits.row_bits > usual.row_bits:
         share = 0.85
     else:
-        share = 0.92 if pes > 3 * TURNS else 1
-    return float(round(_CLOCKS_MHZ[speed] * share))
+        share = 0.92 if pes > 3 * TURNS or (pes > TURNS and part.lut4 < _ROOMY_LUT4) else 1
+    return float(round(_CLOCKS_MHZ[part.speed] * share))
