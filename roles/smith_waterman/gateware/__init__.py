@@ -1,7 +1,7 @@
 """The ``smith_waterman`` role's gateware."""
 
 from dataclasses import asdict, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from amaranth import Module, Signal
 from amaranth.build import Platform
@@ -28,6 +28,7 @@ class SmithWaterman(Role):
     stateless = True
     self_contained = True
     size_parameter = "pes"
+    seeds: ClassVar[dict[str, int]] = {"colorlight-7.0": 2}
 
     def __init__(
         self,
